@@ -1,0 +1,1 @@
+"""Helpers for planning CPU kernels: geometry, block sizes, costs and packing. None needs Numba."""

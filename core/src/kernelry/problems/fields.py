@@ -1,0 +1,118 @@
+"""Checks and text forms of the arguments that many primitives share."""
+
+import operator
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from kernelry.errors import ArgumentError, ArgumentTypeError
+from kernelry.problems.tensor import Shape, format_shape
+
+Padding = tuple[tuple[int, int], ...]
+
+LARGEST = 2**40
+"""The limit on any one size, stride or padding. Sums of such numbers stay within 64 bits."""
+
+_LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name}={value!r} must be a whole number") from None
+    if not least <= number <= LARGEST:
+        raise ArgumentError(f"{name}={value!r} must be from {least} to 2^40")
+    return number
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name}={value!r} is unknown; use one of {', '.join(choices)}")
+    return value
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _spread(name: str, value: Any, rank: int) -> Sequence[Any]:
+    values = list(value) if _is_sequence(value) else [value]
+    if len(values) not in (1, rank):
+        raise ArgumentError(
+            f"{name}={value!r} has {len(values)} values; give one, or one for each of the "
+            f"{rank} spatial axes"
+        )
+    return values * (rank // len(values))
+
+
+def per_axis(name: str, value: Any, rank: int) -> Shape:
+    """One positive number for each spatial axis, from one for all or one for each."""
+    return tuple(whole_number(name, item, 1) for item in _spread(name, value, rank))
+
+
+def padding_pairs(padding: Any, sizes: Shape, extents: Shape, stride: Shape) -> Padding:
+    """(before, after) for each axis, from any of the forms that `kr.conv` takes."""
+    if isinstance(padding, str):
+        if one_of("padding", padding, ("same", "valid")) == "valid":
+            return ((0, 0),) * len(sizes)
+        totals = [max(e - 1 - (n - 1) % s, 0) for n, e, s in zip(sizes, extents, stride)]
+        return tuple((total // 2, total - total // 2) for total in totals)
+    pairs = []
+    for item in _spread("padding", padding, len(sizes)):
+        pair = item if _is_sequence(item) else (item, item)
+        if len(pair) != 2:
+            raise ArgumentError(f"padding={padding!r}: give a number or (before, after) per axis")
+        pairs.append((whole_number("padding", pair[0], 0), whole_number("padding", pair[1], 0)))
+    return tuple(pairs)
+
+
+def parse_numbers(name: str, text: str) -> Shape:
+    """Numbers joined by `x` or by commas, perhaps in brackets."""
+    words = re.split(r"[xX\u00d7,]", text.strip("()[],"))
+    if not all(re.fullmatch(r"-?[0-9]{1,19}", word) for word in words):
+        raise ArgumentError(f"{name}={text!r} must be whole numbers joined by x, such as 3x3")
+    return tuple(map(int, words))
+
+
+def parse_number(name: str, text: str) -> int:
+    number, *more = parse_numbers(name, text)
+    if more:
+        raise ArgumentError(f"{name}={text!r} must be one number")
+    return number
+
+
+def format_numbers(numbers: Shape) -> str:
+    return str(numbers[0]) if len(set(numbers)) == 1 else format_shape(numbers)
+
+
+def parse_padding(text: str) -> Any:
+    """`same`, `valid`, or a value for each axis joined by `x`, each `N` or `BEFORE:AFTER`."""
+    if text.isalpha():
+        return text.lower()
+    if ":" not in text and text.count("(") + text.count("[") < 2:
+        return parse_numbers("padding", text)
+    pairs = re.findall(r"[(\[]([^()\[\]]*)[)\]]", text)  # As in Python: ((1,2),(0,0))
+    if pairs and re.fullmatch(r"[(\[]([(\[][^()\[\]]*[)\]],?)+[)\]]", text):
+        return [parse_numbers("padding", pair) for pair in pairs]
+    items = [parse_numbers("padding", item.replace(":", ",")) for item in re.split("[x,]", text)]
+    return [item[0] if len(item) == 1 else item for item in items]
+
+
+def format_padding(padding: Padding) -> str:
+    words = [str(before) if before == after else f"{before}:{after}" for before, after in padding]
+    return words[0] if len(set(words)) == 1 else "x".join(words)
+
+
+def parse_flag(name: str, text: str) -> bool:
+    return one_of(name, text.lower(), ("true", "false", "1", "0")) in ("true", "1")
+
+
+def parse_layout(name: str, text: str) -> bool:
+    """Whether the text names a channels-last layout. The number of its letters is not checked."""
+    names = {layout: bool(last) for pair in _LAYOUTS.values() for last, layout in enumerate(pair)}
+    return names[one_of(name, text.upper(), names)]
+
+
+def format_layout(channels_last: bool, rank: int) -> str:
+    return _LAYOUTS[rank][channels_last]

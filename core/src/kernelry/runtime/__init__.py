@@ -1,0 +1,1 @@
+"""Running solutions: devices, machine code, threads and workspace."""

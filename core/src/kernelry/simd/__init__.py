@@ -1,0 +1,38 @@
+"""The kernel writer's kit. It imports Numba, so only kernel modules import it.
+
+A kernel is a function `(arguments, task, thread)` that Numba compiles. Its inner loops are `@staged`
+functions: they run in Python while the kernel is compiled, on `Value`s and `Pointer`s that stand
+for registers, and each operation on those becomes an instruction. Python's own loops and branches
+therefore unroll and specialise, while `loop`, `when` and `branch` happen at run time.
+"""
+
+from kernelry.simd.activations import activate
+from kernelry.simd.control import Variable, branch, loop, loop_while, when
+from kernelry.simd.memory import Pointer, lane_masks, stack
+from kernelry.simd.staging import KernelFunction, staged
+from kernelry.simd.tile import Tile, row_tiles
+from kernelry.simd.values import Value, constant, fma, iota, maximum, minimum, select, splat
+
+__all__ = [
+    "KernelFunction",
+    "Pointer",
+    "Tile",
+    "Value",
+    "Variable",
+    "activate",
+    "branch",
+    "constant",
+    "fma",
+    "iota",
+    "lane_masks",
+    "loop",
+    "loop_while",
+    "maximum",
+    "minimum",
+    "row_tiles",
+    "select",
+    "splat",
+    "stack",
+    "staged",
+    "when",
+]

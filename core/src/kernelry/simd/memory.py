@@ -1,0 +1,155 @@
+"""Raw memory in staged code. Offsets count elements, in 64 bits, and nothing is checked."""
+
+from collections.abc import Iterator
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from kernelry.simd.control import branch
+from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
+from kernelry.simd.values import (
+    Operand,
+    Value,
+    as_value,
+    constant,
+    iota,
+    ir_type,
+    lanes_of,
+    maximum,
+    minimum,
+    select,
+    splat,
+)
+
+BYTES = ir.IntType(8).as_pointer()
+_I32 = TYPES["int32"]
+
+Mask = Value | None
+"""The lanes of a vector that are loaded or stored; None is all. The others' memory is not touched."""
+
+
+class Pointer:
+    """`pointer[i]` is a scalar and `pointer.load()` a vector. 16-bit floats arrive as float32."""
+
+    __slots__ = ("dtype", "ir")
+
+    def __init__(self, value: ir.Value, dtype: str) -> None:
+        self.dtype = dtype
+        self.ir = builder().bitcast(value, TYPES[self._stored].as_pointer())
+
+    @classmethod
+    def at(cls, address: Value, dtype: str) -> "Pointer":
+        return cls(builder().inttoptr(address.ir, BYTES), dtype)
+
+    @property
+    def address(self) -> Value:
+        return Value(builder().ptrtoint(self.ir, TYPES["int64"]))
+
+    @property
+    def _stored(self) -> str:
+        return "int16" if self.dtype == "bfloat16" else self.dtype
+
+    @property
+    def lanes(self) -> int:
+        """The elements that one vector holds."""
+        return lanes_of("float32" if self.dtype.endswith("float16") else self.dtype)
+
+    def __add__(self, offset: Value | int) -> "Pointer":
+        if isinstance(offset, int) and offset == 0:
+            return self
+        return Pointer(builder().gep(self.ir, [as_value(offset).ir]), self.dtype)
+
+    def where(self, condition: Value, other: "Pointer") -> "Pointer":
+        """This pointer if the condition holds, else the other."""
+        return Pointer(builder().select(condition.ir, self.ir, other.ir), self.dtype)
+
+    def _widen(self, stored: ir.Value) -> Value:
+        if self.dtype == "bfloat16":
+            return (Value(stored).to("int32") << 16).view("float32")
+        return Value(stored).to("float32") if self.dtype == "float16" else Value(stored)
+
+    def _narrow(self, value: Value) -> ir.Value:
+        if self.dtype == "float16":  # No processor gets there from float64 in one instruction.
+            value = value.to("float32")
+        if self.dtype != "bfloat16":
+            return value.to(self.dtype).ir
+        bits = value.to("float32").view("int32")
+        rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even
+        return select(value != value, 0x7FC0, rounded).to("int16").ir
+
+    def __getitem__(self, offset: Value | int) -> Value:
+        return self._widen(builder().load((self + offset).ir, align=1))
+
+    def __setitem__(self, offset: Value | int, value: Operand) -> None:
+        builder().store(self._narrow(as_value(value)), (self + offset).ir, align=1)
+
+    def load(self, mask: Mask = None) -> Value:
+        """The vector that starts here. Lanes that are masked off are zero."""
+        kind = ir_type(self._stored, self.lanes if mask is None else mask.lanes)
+        at = builder().bitcast(self.ir, kind.as_pointer())
+        if mask is None:
+            return self._widen(builder().load(at, align=1))
+        name = f"llvm.masked.load.{suffix(kind)}.p0"
+        return self._widen(call_named(name, kind, at, _I32(1), mask.ir, kind(None)))
+
+    def store(self, vector: Value, mask: Mask = None) -> None:
+        stored = self._narrow(vector)
+        at = builder().bitcast(self.ir, stored.type.as_pointer())
+        if mask is None:
+            builder().store(stored, at, align=1)
+        else:
+            name = f"llvm.masked.store.{suffix(stored.type)}.p0"
+            call_named(name, ir.VoidType(), stored, at, _I32(1), mask.ir)
+
+    def gather(self, stride: Value, mask: Value) -> Value:
+        """Like `load`, from elements that are `stride` apart. It is many times slower."""
+        kind, count = ir_type(self._stored, mask.lanes), mask.lanes
+        addresses = self.address + iota("int64", count) * ((self + stride).address - self.address)
+        at = builder().inttoptr(addresses.ir, ir.VectorType(self.ir.type, count))
+        name = f"llvm.masked.gather.{suffix(kind)}.v{count}p0"
+        return self._widen(call_named(name, kind, at, _I32(1), mask.ir, kind(None)))
+
+    def prefetch(self, level: int = 1) -> None:
+        """Start fetching this line into the cache of that level. Any address is harmless."""
+        at = builder().bitcast(self.ir, BYTES)
+        call_named("llvm.prefetch.p0", ir.VoidType(), at, _I32(0), _I32(4 - level), _I32(1))
+
+    def peek(self) -> Value:
+        """The word here, as other threads have left it."""
+        return Value(builder().load_atomic(self.ir, "acquire", 8))
+
+    def atomic(self, operation: str, operand: Operand) -> Value:
+        """Apply "add", "max", "or" or "xchg" to the word here, and return what it was before."""
+        return Value(builder().atomic_rmw(operation, self.ir, as_value(operand).ir, "seq_cst"))
+
+    def exchange_if(self, expected: Operand, new: Operand) -> Value:
+        """Atomically replace the word here if it is as expected, and return whether it was."""
+        outcome = builder().cmpxchg(self.ir, as_value(expected).ir, as_value(new).ir, "seq_cst")
+        return Value(builder().extract_value(outcome, 1))
+
+
+def stack(count: int, dtype: str = "float32") -> Pointer:
+    """Aligned room for a few elements, until the kernel returns."""
+    slot = cgutils.alloca_once(builder(), TYPES[dtype], size=count)
+    slot.align = 64
+    return Pointer(slot, dtype)
+
+
+def lanes_below(count: Operand, lanes: int | None = None) -> Value:
+    """The mask of the first `count` lanes. The count may be negative or too large."""
+    lanes = lanes or target().lanes
+    return iota("int32", lanes) < minimum(maximum(count, 0), lanes).to("int32")
+
+
+def lane_masks(count: Value, vectors: int = 1) -> Iterator[list[Mask]]:
+    """`for masks in lane_masks(...)`: a mask for each of some float32 vectors that hold `count`.
+
+    Where masks are slow, the body is staged twice, and whole vectors take the way without them.
+    """
+    lanes = target().lanes
+    for whole in branch(False if target().has_masks else count >= vectors * lanes):
+        yield [None if whole else lanes_below(count - at * lanes) for at in range(vectors)]
+
+
+def zeros() -> Value:
+    return splat(constant(0.0))

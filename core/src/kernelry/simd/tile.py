@@ -1,0 +1,108 @@
+"""The one micro-kernel: a tile of a matrix product, held in registers."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kernelry.simd.activations import activate
+from kernelry.simd.control import Variable, branch, loop, when
+from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
+from kernelry.simd.values import Operand, Value, fma, maximum, minimum, select, splat
+
+Bias = Callable[[int, int, Mask], Value]
+"""The bias of a tile's row and vector."""
+
+
+class Tile:
+    """Sums for `rows` rows of C = A B, each of `vectors` vectors. They start at zero."""
+
+    def __init__(self, rows: int, vectors: int) -> None:
+        zero = zeros()
+        self._lanes, self._vectors = zero.lanes or 1, vectors
+        self.sums = [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
+
+    def add_product(self, column: Sequence[Value], row: Pointer) -> None:
+        """Add a column of A times a row of B."""
+        vectors = [(row + at * self._lanes).load() for at in range(self._vectors)]
+        for scalar, sums in zip(column, self.sums):
+            factor = splat(scalar)
+            for vector, total in zip(vectors, sums):
+                total.value = fma(factor, vector, total.value)
+
+    def add_products(
+        self,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: Operand,
+        ahead: Callable[[Value], None] | None = None,
+    ) -> None:
+        """Add contiguous rows of A times a panel of B, which is `depth` rows of the tile's width.
+
+        `ahead(k)` may prefetch: between the multiplications, that costs nothing.
+        """
+        for k in loop(depth):
+            self.add_product([row[k] for row in rows], panel + k * (self._vectors * self._lanes))
+            if ahead:
+                ahead(k)
+
+    def store(self, rows: Sequence[Pointer]) -> None:
+        """Write the whole tile as it is."""
+        for row, sums in zip(rows, self.sums):
+            for at, total in enumerate(sums):
+                (row + at * self._lanes).store(total.value)
+
+    def finish(
+        self,
+        rows: Sequence[Pointer],
+        columns: Value,
+        bias: Bias,
+        activation: str | None,
+        first: Value | bool = True,
+        last: Value | bool = True,
+    ) -> None:
+        """Write the tile's first `columns` columns, with the epilogue applied.
+
+        A long sum comes in blocks: the `first` gets the bias, the others what is in C already, and
+        the `last` the activation. Adding each block as a whole also keeps the rounding error low.
+        """
+        cells = [
+            (i, j, row + j * self._lanes, total)
+            for i, (row, sums) in enumerate(zip(rows, self.sums))
+            for j, total in enumerate(sums)
+        ]
+        for masks in lane_masks(columns, self._vectors):
+            for fresh in branch(first):
+                for i, j, at, total in cells:
+                    total.value += bias(i, j, masks[j]) if fresh else at.load(masks[j])
+            if activation:
+                with when(last):
+                    for *_, total in cells:
+                        total.value = activate(total.value, activation)
+            for _, j, at, total in cells:  # Only now, since a row may be given twice.
+                at.store(total.value, masks[j])
+
+
+def column_bias(bias: Pointer) -> Bias:
+    return lambda _, vector, mask: (bias + vector * bias.lanes).load(mask)
+
+
+def row_bias(bias: Pointer, rows: Sequence[Value]) -> Bias:
+    return lambda row, _, __: splat(bias[rows[row]])
+
+
+def row_tiles(count: Value, height: int) -> Iterator[list[Value]]:
+    """`for rows in row_tiles(...)`: the row numbers of each tile that covers `count` rows.
+
+    Tiles of two heights fit nearly every count exactly. Where they cannot, the last row repeats.
+    """
+    if height == 1:
+        for row in loop(count):
+            yield [row]
+        return
+    tiles = (count + height - 1) // height
+    tall = maximum(count - tiles * (height - 1), 0)
+    for tile in loop(tiles):
+        first = tile * (height - 1) + select(tile < tall, tile, tall)
+        for is_tall in branch(tile < tall):
+            if is_tall:
+                yield [first + at for at in range(height)]
+            else:
+                yield [minimum(first + at, count - 1) for at in range(height - 1)]

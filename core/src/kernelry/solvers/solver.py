@@ -1,0 +1,178 @@
+"""A registered solver: its identity, and its hooks with their defaults filled in."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import pluggy
+
+from kernelry.errors import KernelryError
+from kernelry.problems import Problem
+from kernelry.solvers.context import Context
+from kernelry.solvers.hookspecs import SolverHooks
+from kernelry.solvers.refusal import Refusal, Verdict
+from kernelry.solvers.solution import Solution
+
+
+class SolverError(KernelryError):
+    """A solver's hook raised, or answered with nonsense."""
+
+
+def manage(implementation: object, hooks: type) -> pluggy.HookRelay:
+    """The hooks of one object alone: with `firstresult`, a shared manager would hide the others."""
+    manager = pluggy.PluginManager("kernelry")
+    manager.add_hookspecs(hooks)
+    manager.register(implementation)
+    manager.check_pending()
+    return manager.hook
+
+
+@attrs.frozen
+class Solver:
+    """Every method that calls a hook raises `SolverError` if the hook fails."""
+
+    id: int
+    name: str
+    family: str
+    primitive: str
+    device: str
+    version: int
+    exact: bool
+    package: str
+    _hooks: pluggy.HookRelay = attrs.field(eq=False, repr=False)
+
+    @classmethod
+    def wrap(cls, implementation: Any, id: int, package: str) -> "Solver":
+        solver = cls(
+            id,
+            implementation.name,
+            implementation.name.partition(".")[0],
+            implementation.primitive,
+            getattr(implementation, "device", "cpu"),
+            getattr(implementation, "version", 1),
+            getattr(implementation, "exact", True),
+            package,
+            manage(implementation, SolverHooks),
+        )
+        for hook in "is_applicable", "get_solution":
+            if not solver.implements(hook):
+                raise ValueError(f"{solver.name} has no {hook} that is marked with @hookimpl")
+        return solver
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self._hooks, hook).get_hookimpls())
+
+    @property
+    def tunable(self) -> bool:
+        return self.implements("get_default_config")
+
+    def _call(self, hook: str, accept: Callable[[Any], Any], **arguments: Any) -> Any:
+        """What `accept` makes of the hook's answer. It may raise too."""
+        try:
+            return accept(getattr(self._hooks, hook)(**arguments))
+        except Exception as error:
+            message = f"{self.name} failed in {hook}: {type(error).__name__}: {error}"
+            raise SolverError(message) from error
+
+    def is_applicable(self, problem: Problem, context: Context) -> Verdict:
+        if problem.primitive != self.primitive:
+            return Refusal(f"needs primitive={self.primitive}, got {problem.primitive}")
+        if context.device.kind != self.device:
+            return Refusal(f"needs device={self.device}, got {context.device.kind}")
+        return self._call("is_applicable", _verdict, problem=problem, context=context)
+
+    def default_config(self, problem: Problem, context: Context) -> Any:
+        if not self.tunable:
+            return None
+        return self._call("get_default_config", _config, problem=problem, context=context)
+
+    def search_space(self, problem: Problem, context: Context) -> list[Any]:
+        """The default config, then the others."""
+        others = self._call(
+            "get_search_space",
+            lambda space: [_config(config) for config in space or ()],
+            problem=problem,
+            context=context,
+        )
+        return list(dict.fromkeys([self.default_config(problem, context), *others]))
+
+    def is_valid_config(self, problem: Problem, context: Context, config: Any) -> bool:
+        if not self.implements("is_valid_config"):
+            return config in self.search_space(problem, context)
+        return self._call("is_valid_config", bool, problem=problem, context=context, config=config)
+
+    def search(self, problem: Problem, context: Context, measure: Callable[[Any], float]) -> Any:
+        return self._call("search", _config, problem=problem, context=context, measure=measure)
+
+    def solution(self, problem: Problem, context: Context, config: Any) -> Solution:
+        return self._call(
+            "get_solution", _solution, problem=problem, context=context, config=config
+        )
+
+    def workspace(self, problem: Problem, context: Context, config: Any, solution: Solution) -> int:
+        return self._call(
+            "get_workspace_size",
+            lambda size: solution.workspace(context.threads) if size is None else int(size),
+            problem=problem,
+            context=context,
+            config=config,
+        )
+
+    def estimate(self, problem: Problem, context: Context, config: Any) -> float:
+        """Seconds; infinity if the solver does not say."""
+        return self._call(
+            "estimate_seconds", _seconds, problem=problem, context=context, config=config
+        )
+
+    def read_config(self, problem: Problem, context: Context, text: str) -> Any | Refusal:
+        """The config that `format_config` wrote, if it is still valid."""
+        default = self.default_config(problem, context)
+        try:
+            values = {name: _tupled(value) for name, value in json.loads(text).items()}
+            config = type(default)(**values)
+        except (ValueError, TypeError, AttributeError) as error:
+            return Refusal(f"cannot read the config {text}: {error}")
+        # 4.0 equals 4, but would reach a kernel as a float.
+        same_types = all(
+            type(value) is type(getattr(default, name)) for name, value in values.items()
+        )
+        if default is None or (same_types and self.is_valid_config(problem, context, config)):
+            return config
+        return Refusal(f"the config {text} is not valid for this problem")
+
+
+def format_config(config: Any) -> str:
+    return json.dumps({} if config is None else attrs.asdict(config), sort_keys=True)
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
+
+
+def _verdict(answer: Any) -> Verdict:
+    if isinstance(answer, Refusal):
+        return answer
+    if answer not in (True, False, None):
+        raise TypeError(f"expected True or a Refusal, got {answer!r}")
+    return True if answer else Refusal("refused without a reason")
+
+
+def _config(answer: Any) -> Any:
+    if not attrs.has(type(answer)):
+        raise TypeError(f"expected an instance of a frozen attrs class, got {answer!r}")
+    hash(answer), format_config(answer)  # Both are needed later, where a failure would be ours.
+    return answer
+
+
+def _solution(answer: Any) -> Solution:
+    if not isinstance(answer, Solution):
+        raise TypeError(f"expected a Solution, got {answer!r}")
+    return answer
+
+
+def _seconds(answer: Any) -> float:
+    if answer is not None and not answer >= 0:
+        raise ValueError(f"expected seconds or None, got {answer!r}")
+    return math.inf if answer is None else float(answer)
