@@ -19,6 +19,7 @@ from kernelry.solvers.registry import installed
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="draw many more problems for each solver")
+    parser.addoption("--seed", type=int, default=0, help="draw other problems for the solvers")
     parser.addoption("--kernel-cache", metavar="DIR", help="keep compiled kernels for the next run")
 
 

@@ -1,0 +1,107 @@
+"""Random convolutions, as traits that can each be drawn again while the others stay."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+from kernelry.problems import ConvProblem
+from kernelry.problems.activations import ACTIVATIONS
+
+Draw = Callable[[Random], Any]
+
+# The reference's time grows with each of these.
+_MOST_PRODUCTS = 1 << 25
+_MOST_GATHERED = 1 << 20
+_MOST_WEIGHTS = 1 << 19
+
+
+def _pick(*choices: tuple[int, Sequence[Any]]) -> Draw:
+    """One of the sequences, by its weight, and then any of its values."""
+    weights, sequences = zip(*choices)
+    return lambda random: random.choice(random.choices(sequences, weights)[0])
+
+
+def _axes(draw: Draw, alike: float) -> Draw:
+    """A value for each of three axes; with the chance `alike`, the same one."""
+
+    def draw_axes(random: Random) -> list[Any]:
+        return [draw(random)] * 3 if random.random() < alike else [draw(random) for _ in range(3)]
+
+    return draw_axes
+
+
+_CHANNELS = _pick(
+    (2, [1]),
+    (3, range(2, 9)),
+    (2, [8, 16, 32, 48, 64, 128]),
+    (3, range(9, 70)),
+    (2, range(70, 300)),
+    (1, range(300, 2200)),
+)
+_UNEVEN = [(before, after) for before in range(4) for after in range(4)]
+
+TRAITS: dict[str, Draw] = {
+    "rank": _pick((1, [1, 3]), (2, [2])),
+    "batch": _pick((3, [1]), (2, [2, 3, 5])),
+    "groups": _pick((5, [1]), (2, [2, 3, 4, 5]), (1, [8, 16, 32, 64]), (2, range(6, 150))),
+    # Of one group: depthwise with a multiplier, as many filters as channels, or any two numbers.
+    "widths": lambda random: random.choices(
+        [
+            (1, random.choice([1, 1, 1, 2, 3])),
+            (random.choice([2, 3, 4, 8, 16]),) * 2,
+            (_CHANNELS(random), _CHANNELS(random)),
+        ],
+        [2, 1, 7],
+    )[0],
+    "output": _axes(_pick((1, [1, 2]), (4, range(3, 20)), (3, range(20, 70)), (1, [131, 700])), 0),
+    "window": _axes(_pick((5, [3]), (2, [1]), (2, [2, 4, 5, 7]), (1, [5, 6, 9, 11])), 0.7),
+    "stride": _axes(_pick((6, [1]), (3, [2]), (1, [3, 4, 5])), 0.7),
+    "dilation": _axes(_pick((3, [1]), (1, [2, 2, 3, 5])), 0.7),
+    "padding": _axes(
+        _pick((3, [(0, 0)]), (3, [(1, 1)]), (3, _UNEVEN), (1, [(9, 0), (1, 12), (20, 19)])), 0.7
+    ),
+    "unread": _axes(_pick((1, range(5))), 0),  # what a stride leaves over at the end of x
+    "bias": _pick((1, [False, True])),
+    # Each activation and type needs kernels of its own, so most problems have the usual ones.
+    "activation": _pick((8, [None]), (1, ["relu"]), (1, list(ACTIVATIONS))),
+    "dtype": _pick((3, ["float32"]), (1, ["float64", "float16", "bfloat16"])),
+    "channels_last": _pick((1, [False, True])),
+    "w_channels_last": _pick((2, [False]), (1, [True])),
+}
+
+
+def build(traits: Mapping[str, Any], device: str) -> ConvProblem | None:
+    """The problem with those traits, on an image small enough to check; None if there is none."""
+    rank, batch, groups = traits["rank"], traits["batch"], traits["groups"]
+    channels, filters = traits["widths"]
+    output, window, stride, dilation, padding, unread = (
+        traits[name][:rank]
+        for name in ("output", "window", "stride", "dilation", "padding", "unread")
+    )
+    w = (groups * filters, channels, *window)
+    gathered = groups * max(channels, filters) * max(math.prod(window), math.prod(stride))
+    most_pixels = min(_MOST_PRODUCTS // math.prod(w), _MOST_GATHERED // gathered) // batch
+    if math.prod(w) > _MOST_WEIGHTS or not most_pixels:
+        return None
+    while math.prod(output) > most_pixels:
+        output[output.index(max(output))] //= 2
+    sizes = [
+        max(1, (outputs - 1) * step + (taps - 1) * gap + 1 + rest % step - sum(pair))
+        for outputs, taps, step, gap, pair, rest in zip(
+            output, window, stride, dilation, padding, unread
+        )
+    ]
+    options = ("groups", "bias", "activation", "dtype", "channels_last", "w_channels_last")
+    problem = ConvProblem.of(
+        (batch, groups * channels, *sizes),
+        w,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        device=device,
+        **{name: traits[name] for name in options},
+    )
+    # Wide padding adds outputs, and dilation inputs.
+    fits = math.prod(problem.y[2:]) <= most_pixels and math.prod(problem.x) <= _MOST_GATHERED
+    return problem if fits else None

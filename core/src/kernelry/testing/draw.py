@@ -1,0 +1,48 @@
+"""Draws problems that a solver accepts, however few those are."""
+
+from collections.abc import Iterator, Mapping
+from random import Random
+from typing import Any
+
+from kernelry.errors import ArgumentError
+from kernelry.problems import Problem
+from kernelry.solvers.solver import Solver
+from kernelry.testing import conv_traits
+from kernelry.tuning.choose import context_for
+
+_TRAITS = {"conv": conv_traits}
+_MOST_TRIES = 20_000
+
+
+def draw_problems(solver: Solver, seed: int = 0) -> Iterator[Problem]:
+    """Problems without end, the same ones for the same seed.
+
+    When the solver refuses a draw, the last problem that it accepted takes on the new traits one
+    by one, as far as the solver goes along. So a narrow domain is explored quickly too.
+    """
+    if solver.primitive not in _TRAITS:
+        raise ArgumentError(f"{solver.primitive} problems cannot be drawn; pass some as `problems`")
+    kind, random = _TRAITS[solver.primitive], Random(seed)
+
+    def draw() -> dict[str, Any]:
+        return {name: trait(random) for name, trait in kind.TRAITS.items()}
+
+    def accepted(traits: Mapping[str, Any]) -> bool:
+        problem = kind.build(traits, solver.device)
+        return problem is not None and any(
+            solver.is_applicable(problem, context_for(problem, prepared=prepared))
+            for prepared in (False, True)
+        )
+
+    traits = next(filter(accepted, (draw() for _ in range(_MOST_TRIES))), None)
+    if traits is None:
+        raise ArgumentError(f"{solver.name} refused every drawn problem; pass some as `problems`")
+    while problem := kind.build(traits, solver.device):
+        yield problem
+        fresh = draw()
+        if accepted(fresh):
+            traits = fresh
+            continue
+        for name, value in fresh.items():
+            if accepted(traits | {name: value}):
+                traits[name] = value

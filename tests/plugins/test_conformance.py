@@ -1,0 +1,19 @@
+"""Every installed solver, with every config, goes through the conformance kit."""
+
+import pytest
+
+from kernelry.solvers.registry import installed
+from kernelry.testing import Effort, check_solver
+
+LONG = Effort(problems=600, cases=8, kernels=300)
+
+
+@pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])
+def test_solver_conforms(name, request):
+    effort = LONG if request.config.getoption("--long") else Effort()
+    cases = check_solver(name, effort=effort, seed=request.config.getoption("--seed"))
+    assert len({case.problem for case in cases}) >= 25
+
+
+def test_every_plugin_loads():
+    assert [plugin for plugin in installed().plugins if plugin.failure] == []
