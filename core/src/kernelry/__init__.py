@@ -1,11 +1,21 @@
 """Deep-learning operators, each served by competing solvers. `import kernelry as kr`."""
 
 import importlib
+import sys
+import types
 from typing import TYPE_CHECKING, Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, KernelryError, KernelryWarning
 from kernelry.ops.conv import Conv, conv
 from kernelry.runtime.threads import get_num_threads, set_num_threads
+from kernelry.solvers import registry as _registry
+
+if TYPE_CHECKING:
+    from kernelry.solvers.solver import Solver
+    from kernelry.tuning.api import explain, find, tune
+
+    def solvers() -> list[Solver]: ...
+
 
 __all__ = [
     "ArgumentError",
@@ -14,6 +24,32 @@ __all__ = [
     "KernelryError",
     "KernelryWarning",
     "conv",
+    "explain",
+    "find",
     "get_num_threads",
     "set_num_threads",
+    "solvers",
+    "tune",
 ]
+
+
+class _Solvers(types.ModuleType):
+    """`kr.solvers` is both a package and a function. A plain function would hide the package."""
+
+    def __call__(self) -> list["Solver"]:
+        """The installed solvers, in the registry's order."""
+        return list(_registry.installed().solvers)
+
+
+sys.modules["kernelry.solvers"].__class__ = _Solvers
+
+
+def __getattr__(name: str) -> Any:
+    """Imports Find when it is first used, so that a plain call does not wait for it."""
+    if name in ("explain", "find", "tune"):
+        return getattr(importlib.import_module("kernelry.tuning.api"), name)
+    raise AttributeError(f"module 'kernelry' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

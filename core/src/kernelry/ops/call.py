@@ -6,9 +6,10 @@ from typing import Any
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.ops.arrays import adopt
 from kernelry.problems import Problem, Tensor
+from kernelry.runtime.device import Program
 from kernelry.runtime.loading import load, load_prepared
 from kernelry.solvers import Solution
-from kernelry.tuning.choose import choose, context_for, named_solvers
+from kernelry.tuning.choose import context_for, named_solvers, serve
 
 
 class Call:
@@ -32,16 +33,18 @@ class Call:
         self._copied = copied if any(copied) else None
         self._allocate = device.allocator(self._output)
 
+        names = [output_name, *inputs]
+
+        def link(solution: Solution) -> Program:
+            if constants is None:
+                return load(solution, names, context)
+            return load_prepared(solution, names, constants, context, packings)
+
         if self._output.size:
-            solution = choose(problem, context, solver).solution
+            self._program = serve(problem, context, solver, link)
         else:
             named_solvers(solver)
-            solution = Solution([])
-        names = [output_name, *inputs]
-        if constants is None:
-            self._program = load(solution, names, context)
-        else:
-            self._program = load_prepared(solution, names, constants, context, packings)
+            self._program = link(Solution([]))
 
     def run(self, inputs: tuple[Any, ...], like: Any, out: Any) -> Any:
         """The result, in `out` if that is given, else as the kind of array that `like` is."""

@@ -95,7 +95,8 @@ def parse_padding(text: str) -> Any:
     pairs = re.findall(r"[(\[]([^()\[\]]*)[)\]]", text)  # As in Python: ((1,2),(0,0))
     if pairs and re.fullmatch(r"[(\[]([(\[][^()\[\]]*[)\]],?)+[)\]]", text):
         return [parse_numbers("padding", pair) for pair in pairs]
-    items = [parse_numbers("padding", item.replace(":", ",")) for item in re.split("[x,]", text)]
+    axes = re.split(r"[xX\u00d7,]", text)
+    items = [parse_numbers("padding", axis.replace(":", ",")) for axis in axes]
     return [item[0] if len(item) == 1 else item for item in items]
 
 

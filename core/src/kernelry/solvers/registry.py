@@ -11,6 +11,7 @@ import attrs
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, warn_once
 from kernelry.problems import ConvProblem, Problem
+from kernelry.problems.notation import Reader
 from kernelry.solvers import ids
 from kernelry.solvers.hookspecs import DeviceKind, Notation, PluginHooks
 from kernelry.solvers.solver import Solver, manage
@@ -76,6 +77,11 @@ class Registry:
                 self.plugins.append(Plugin(point.name, package, failure))
                 message = f"the plugin {point.name} of {package} was skipped: {failure}"
                 warn_once(f"plugin {point.value}", message)
+
+    @property
+    def reader(self) -> Reader:
+        """Reads problems of every primitive, in every notation."""
+        return Reader(self.problem_types, {each.name: each.read for each in self.notations})
 
     def for_primitive(self, primitive: str) -> list[Solver]:
         return [solver for solver in self.solvers if solver.primitive == primitive]

@@ -1,5 +1,6 @@
 """A registered solver: its identity, and its hooks with their defaults filled in."""
 
+import contextvars
 import json
 import math
 from collections.abc import Callable
@@ -14,6 +15,11 @@ from kernelry.solvers.context import Context
 from kernelry.solvers.hookspecs import SolverHooks
 from kernelry.solvers.refusal import Refusal, Verdict
 from kernelry.solvers.solution import Solution
+
+_MOST_NESTED = 2  # problems that one solver may work on at once: its own, and a part of that
+_at_work: contextvars.ContextVar[frozenset[tuple[int, Problem]]] = contextvars.ContextVar(
+    "at_work", default=frozenset()
+)
 
 
 class SolverError(KernelryError):
@@ -68,13 +74,21 @@ class Solver:
     def tunable(self) -> bool:
         return self.implements("get_default_config")
 
+    def would_recurse(self, problem: Problem) -> bool:
+        """Whether a sub-plan, asked for by one of this solver's own hooks, must go elsewhere."""
+        mine = [outer for id, outer in _at_work.get() if id == self.id]
+        return problem in mine or len(mine) >= _MOST_NESTED
+
     def _call(self, hook: str, accept: Callable[[Any], Any], **arguments: Any) -> Any:
         """What `accept` makes of the hook's answer. It may raise too."""
+        outside = _at_work.set(_at_work.get() | {(self.id, arguments["problem"])})
         try:
             return accept(getattr(self._hooks, hook)(**arguments))
         except Exception as error:
             message = f"{self.name} failed in {hook}: {type(error).__name__}: {error}"
             raise SolverError(message) from error
+        finally:
+            _at_work.reset(outside)
 
     def is_applicable(self, problem: Problem, context: Context) -> Verdict:
         if problem.primitive != self.primitive:
@@ -129,6 +143,8 @@ class Solver:
     def read_config(self, problem: Problem, context: Context, text: str) -> Any | Refusal:
         """The config that `format_config` wrote, if it is still valid."""
         default = self.default_config(problem, context)
+        if text == format_config(default):
+            return default
         try:
             values = {name: _tupled(value) for name, value in json.loads(text).items()}
             config = type(default)(**values)
@@ -136,9 +152,9 @@ class Solver:
             return Refusal(f"cannot read the config {text}: {error}")
         # 4.0 equals 4, but would reach a kernel as a float.
         same_types = all(
-            type(value) is type(getattr(default, name)) for name, value in values.items()
+            type(value) is type(getattr(default, name, None)) for name, value in values.items()
         )
-        if default is None or (same_types and self.is_valid_config(problem, context, config)):
+        if same_types and self.is_valid_config(problem, context, config):
             return config
         return Refusal(f"the config {text} is not valid for this problem")
 

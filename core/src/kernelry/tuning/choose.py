@@ -1,23 +1,19 @@
 """Picks the solver and config for a problem."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
-import attrs
-
-from kernelry.errors import ArgumentError
+from kernelry import settings
+from kernelry.errors import KernelryError, warn_once
 from kernelry.problems import Problem
 from kernelry.runtime.devices import device_named
 from kernelry.solvers import Context, Solution, registry
-from kernelry.solvers.solver import Solver
+from kernelry.solvers.solver import Solver, SolverError
+from kernelry.tuning import store
+from kernelry.tuning.ranking import Choice, Ranking, unsolvable
+from kernelry.tuning.records import Key, Record
 
-
-@attrs.frozen
-class Choice:
-    solver: Solver
-    config: Any
-    solution: Solution
-    source: str
-    seconds: float
+T = TypeVar("T")
 
 
 def context_for(
@@ -27,34 +23,74 @@ def context_for(
     return Context(device, device.threads, _plan, prepared, workspace_limit)
 
 
-def choose(problem: Problem, context: Context, solver: str | int | None = None) -> Choice:
-    """What a call runs."""
-    known = registry.installed()
-    return _by_estimate(problem, context, known.solvers if solver is None else known.select(solver))
-
-
-def _plan(problem: Problem, context: Context, exact: bool) -> Solution:
-    solvers = [s for s in registry.installed().solvers if s.exact or not exact]
-    return _by_estimate(problem, context, solvers).solution
-
-
-def _by_estimate(problem: Problem, context: Context, solvers: list[Solver]) -> Choice:
-    verdicts = {s: s.is_applicable(problem, context) for s in solvers}
-    configs = {s: s.default_config(problem, context) for s in solvers if verdicts[s]}
-    if not configs:
-        raise ArgumentError("; ".join(f"{s.name} {why}" for s, why in verdicts.items()))
-    seconds = {s: s.estimate(problem, context, config) for s, config in configs.items()}
-    best = min(seconds, key=seconds.__getitem__)
-    return Choice(
-        best,
-        configs[best],
-        best.solution(problem, context, configs[best]),
-        "estimate",
-        seconds[best],
-    )
-
-
 def named_solvers(solver: str | int | None) -> list[Solver]:
     """The solvers that a `solver=` argument admits."""
     known = registry.installed()
     return known.solvers if solver is None else known.select(solver)
+
+
+def choose(
+    problem: Problem, context: Context, solver: str | int | None = None, limit: int | None = None
+) -> Choice:
+    """What a call runs, if its kernels build. `limit` admits the first so many solvers."""
+    return _first(problem, _ranking(problem, context, solver, limit), lambda choice: choice)
+
+
+def serve(
+    problem: Problem, context: Context, solver: str | int | None, link: Callable[[Solution], T]
+) -> T:
+    """What `link` makes of the best solution for which it does not raise."""
+    return _first(problem, _ranking(problem, context, solver), lambda c: link(c.solution))
+
+
+def _plan(problem: Problem, context: Context, exact: bool) -> Solution:
+    solvers = [
+        solver
+        for solver in registry.installed().for_primitive(problem.primitive)
+        if (solver.exact or not exact) and not solver.would_recurse(problem)
+    ]
+    records = [] if exact else store.lookup(Key.of(problem, context))
+    return _first(problem, Ranking(problem, context, solvers, records), lambda c: c.solution)
+
+
+def _ranking(
+    problem: Problem, context: Context, solver: str | int | None, limit: int | None = None
+) -> Ranking:
+    solvers = named_solvers(solver)
+    records = _found(problem, context, solver, limit) or store.lookup(Key.of(problem, context))
+    return Ranking(problem, context, solvers, records, named=solver is not None, limit=limit)
+
+
+def _found(
+    problem: Problem, context: Context, solver: str | int | None, limit: int | None
+) -> list[Record]:
+    """The records of a Find, if the find mode asks for one."""
+    if (mode := settings.find_mode()) == "fast":
+        return []
+    from kernelry.tuning.find import Find  # Imported here, since most programs never time.
+
+    try:
+        find = Find(problem, context, named_solvers(solver), named=solver is not None, limit=limit)
+        find.run(search=mode == "tune")
+    except (KernelryError, MemoryError) as error:  # The call itself may still fit.
+        warn_once("find", f"solvers were not timed: {error}")
+        return []
+    return find.records()
+
+
+def _first(problem: Problem, ranking: Ranking, accept: Callable[[Choice], T]) -> T:
+    cause = None
+    for choice in ranking:
+        name = choice.solver.name
+        try:
+            result = accept(choice)
+        except Exception as error:
+            cause = error
+            message = f"{name} failed to load: {type(error).__name__}: {error}"
+            ranking.skip(choice.solver, SolverError(message))
+            continue
+        if choice.failure:
+            message = f"{name} is used for want of another, but failed in Find: {choice.failure}"
+            warn_once(f"solver {name}", message)
+        return result
+    raise unsolvable(problem, ranking.reasons) from cause

@@ -1,0 +1,76 @@
+"""Says what a call would run and why, without running or compiling anything."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from kernelry.problems import Problem
+from kernelry.solvers import Context
+from kernelry.solvers.solver import Solver, format_config
+from kernelry.tuning import store
+from kernelry.tuning.ranking import Choice, Ranking
+from kernelry.tuning.records import Key
+
+
+@attrs.frozen
+class Option:
+    """A solver that could serve, with the config that it would use."""
+
+    solver: str
+    config: dict[str, Any]
+
+    source: str
+    """Where `seconds` comes from: the "database", or an "estimate" (on a CPU, for one core)."""
+
+    seconds: float | None
+    workspace: int
+
+    failure: str | None
+    """Why Find rejected it, if it did."""
+
+
+@attrs.frozen
+class Explanation:
+    problem: Problem
+
+    ranking: list[Option]
+    """For a plain call, which uses the first. Empty if the problem is, or if no solver applies."""
+
+    prepared_ranking: list[Option]
+    """For a prepared layer."""
+
+    refusals: dict[str, str]
+    """The reason of each solver that is missing from a ranking."""
+
+    @property
+    def solver(self) -> str | None:
+        """What a plain call runs."""
+        return self.ranking[0].solver if self.ranking else None
+
+
+def explain(
+    problem: Problem, context: Context, solvers: Sequence[Solver], named: bool
+) -> Explanation:
+    if not all(tensor.size for tensor in problem.outputs.values()):
+        return Explanation(problem, [], [], {})
+    records, rankings, refusals = store.lookup(Key.of(problem, context)), [], dict[str, str]()
+    for prepared in False, True:
+        use = attrs.evolve(context, prepared=prepared)
+        ranking = Ranking(problem, use, solvers, records, named=named)
+        options: dict[Solver, Option] = {}
+        for choice in ranking:
+            options[choice.solver] = options.get(choice.solver) or _option(choice)
+        rankings.append(list(options.values()))
+        refusals |= {s.name: ranking.reasons[s] for s in solvers if s not in options}
+    return Explanation(problem, rankings[0], rankings[1], refusals)
+
+
+def _option(choice: Choice) -> Option:
+    config = json.loads(format_config(choice.config))
+    seconds = choice.seconds if choice.seconds < math.inf else None
+    return Option(
+        choice.solver.name, config, choice.source, seconds, choice.workspace, choice.failure
+    )
