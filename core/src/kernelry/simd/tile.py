@@ -5,10 +5,29 @@ from collections.abc import Callable, Iterator, Sequence
 from kernelry.simd.activations import activate
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
-from kernelry.simd.values import Operand, Value, fma, maximum, minimum, select, splat
+from kernelry.simd.values import Operand, Value, fma, maximum, minimum, splat
 
 Bias = Callable[[int, int, Mask], Value]
 """The bias of a tile's row and vector."""
+
+
+_LINE = 16  # float32 values in a cache line
+
+
+class Prefetcher:
+    """Brings the next panel of B into L2 at an even pace, while `tiles` tiles use this one.
+
+    It fetches at most `lines` cache lines for each row of B that a tile uses.
+    """
+
+    def __init__(self, panel: Pointer, width: int, tiles: Value, lines: int = 1) -> None:
+        self._panel, self._lines, self._at = panel, lines, Variable(0)
+        self._step = minimum((tiles * lines + width - 1) // (tiles * lines), _LINE)
+
+    def __call__(self, _: Value) -> None:
+        for _line in range(self._lines):
+            (self._panel + self._at.value).prefetch(2)
+            self._at.value += self._step
 
 
 class Tile:
@@ -43,11 +62,17 @@ class Tile:
             if ahead:
                 ahead(k)
 
-    def store(self, rows: Sequence[Pointer]) -> None:
-        """Write the whole tile as it is."""
+    def expect(self, rows: Sequence[Pointer]) -> None:
+        """Prefetch the tile's place in C, which then arrives while the sums are made."""
+        for row in rows:
+            for at in range(0, self._vectors * self._lanes, _LINE):
+                (row + at).prefetch()
+
+    def store(self, rows: Sequence[Pointer], step: int) -> None:
+        """Write the whole tile as it is, with each row's vectors `step` apart."""
         for row, sums in zip(rows, self.sums):
             for at, total in enumerate(sums):
-                (row + at * self._lanes).store(total.value)
+                (row + at * step).store(total.value)
 
     def finish(
         self,
@@ -88,20 +113,20 @@ def row_bias(bias: Pointer, rows: Sequence[Value]) -> Bias:
     return lambda row, _, __: splat(bias[rows[row]])
 
 
-def row_tiles(count: Value, height: int) -> Iterator[list[Value]]:
-    """`for rows in row_tiles(...)`: the row numbers of each tile that covers `count` rows.
+def place_of_tile(count: Value, size: int, tile: Value) -> tuple[Value, Value]:
+    """Where a tile starts, and whether it has the full size or one less.
 
-    Tiles of two heights fit nearly every count exactly. Where they cannot, the last row repeats.
+    Tiles of two sizes cover nearly every count exactly, with no more tiles than one size needs.
     """
-    if height == 1:
-        for row in loop(count):
-            yield [row]
-        return
-    tiles = (count + height - 1) // height
-    tall = maximum(count - tiles * (height - 1), 0)
-    for tile in loop(tiles):
-        first = tile * (height - 1) + select(tile < tall, tile, tall)
-        for is_tall in branch(tile < tall):
+    full = maximum(count - (count + size - 1) // size * (size - 1), 0)
+    return tile * (size - 1) + minimum(tile, full), tile < full
+
+
+def row_tiles(count: Value, height: int) -> Iterator[list[Value]]:
+    """`for rows in row_tiles(...)`: each tile's row numbers. In a few rows, the last may repeat."""
+    for tile in loop((count + height - 1) // height):
+        first, tall = place_of_tile(count, height, tile)
+        for is_tall in branch(height == 1 or tall):
             if is_tall:
                 yield [first + at for at in range(height)]
             else:

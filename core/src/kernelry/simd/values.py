@@ -62,6 +62,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swap=True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", swap=True)
+    __rfloordiv__ = _arithmetic("sdiv", swap=True)
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
     __and__ = __rand__ = _arithmetic("and_")
     __or__ = __ror__ = _arithmetic("or_")

@@ -39,7 +39,8 @@ class Buffer:
 
 
 def _buffer(kind: Kind, name: str, shape: int | tuple[int, ...], dtype: str) -> Buffer:
-    return Buffer(kind, name, Tensor.dense(shape if isinstance(shape, tuple) else (shape,), dtype))
+    tensor = Tensor.dense(shape if isinstance(shape, tuple) else (shape,), dtype)
+    return Buffer(kind, f"{name} ({kind.name.lower()})", tensor)  # No clash with an operand's name.
 
 
 def operands(problem: Problem) -> dict[str, Buffer]:

@@ -1,0 +1,17 @@
+"""Convolution as a plain matrix product: of x itself for 1x1 filters, else of its windows."""
+
+from pathlib import Path
+
+from kernelry.solvers import hookimpl
+from kernelry_gemm.pixels import Im2col, Pointwise
+from kernelry_gemm.planes import Planes
+
+
+@hookimpl
+def get_manifest() -> Path:
+    return Path(__file__).with_name("ids.toml")
+
+
+@hookimpl
+def get_solvers() -> list[object]:
+    return [Pointwise(), Im2col(), Planes()]

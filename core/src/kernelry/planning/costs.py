@@ -1,0 +1,50 @@
+"""A rough model of one core. Estimates only rank solvers, so only their ratios need to hold."""
+
+import math
+from typing import TYPE_CHECKING, cast
+
+from kernelry.problems import Problem
+from kernelry.solvers import Context
+
+if TYPE_CHECKING:
+    from kernelry.runtime.cpu import Cpu
+
+CYCLE = 1 / 3.6e9
+"""Seconds. A core does two vector multiply-adds in one."""
+
+_LAST_LEVEL_BYTES = 16 << 20
+
+
+def cpu_of(context: Context) -> "Cpu":
+    return cast("Cpu", context.device)
+
+
+def ceil_div(total: int, unit: int) -> int:
+    return -(-total // unit)
+
+
+def even_block(total: int, most: int) -> int:
+    """The size of the fewest, equal blocks that cover a total and hold no more than `most`."""
+    return ceil_div(total, ceil_div(total, max(most, 1)))
+
+
+def memory_cycles(nbytes: float, footprint: float, context: Context) -> float:
+    """The cycles to move bytes that belong to a working set of `footprint` bytes."""
+    if footprint <= 0.75 * cpu_of(context).l2_bytes:
+        return nbytes / 48
+    return nbytes / (20 if footprint <= _LAST_LEVEL_BYTES else 9)
+
+
+def operand_bytes(problem: Problem) -> int:
+    return sum(tensor.nbytes for tensor in problem.operands.values())
+
+
+def seconds(compute: float, memory: float = 0.0) -> float:
+    """For cycles of arithmetic and of memory traffic, which overlap for the most part."""
+    return CYCLE * math.hypot(compute, memory)
+
+
+def streaming_seconds(problem: Problem, context: Context, compute: float) -> float:
+    """For a kernel that passes over its operands once."""
+    nbytes = operand_bytes(problem)
+    return seconds(compute, memory_cycles(nbytes, nbytes, context))

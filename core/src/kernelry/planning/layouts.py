@@ -1,0 +1,103 @@
+"""Lets a solver that knows only channels last serve channels first too.
+
+The input is transposed piece by piece, so the workspace stays in cache whatever the batch.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from kernelry.planning import costs
+from kernelry.planning.costs import ceil_div, even_block
+from kernelry.problems import ConvProblem
+from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, operands, shared
+
+_PIECE_BYTES = 768 << 10  # for each thread
+_PIXEL_BLOCK = 256
+_CHANNEL_BLOCK = 64
+
+
+def suits(problem: ConvProblem, channels_last: bool) -> bool:
+    """Whether x and y are in that layout already, as they are in both if an axis has one element."""
+    either = all(shape[1] == 1 or math.prod(shape[2:]) == 1 for shape in (problem.x, problem.y))
+    return either or problem.channels_last == channels_last
+
+
+def transposing_seconds(problem: ConvProblem, context: Context) -> float:
+    """What `through_channels_last` adds."""
+    if suits(problem, channels_last=True):
+        return 0.0
+    shapes = problem.x, problem.y
+    return sum(_seconds(s[0], s[1], math.prod(s[2:]), context) for s in shapes if s[1] > 1)
+
+
+def through_channels_last(
+    problem: ConvProblem, context: Context, solve: Callable[[ConvProblem], Solution]
+) -> Solution:
+    """`solve` is given only channels-last problems, all with the same weights."""
+    last = attrs.evolve(problem, channels_last=True)
+    if suits(problem, channels_last=True):
+        return solve(last)
+    solve, buffers = functools.cache(solve), operands(problem)
+    parts = []
+    for piece, x_start, y_start in _pieces(last, _PIECE_BYTES * context.threads):
+        x, y = shared("x", piece.x), shared("y", piece.y)
+        parts += [
+            _transposition(buffers["x"] + x_start, x, context, to_last=True),
+            solve(piece).bind("piece", x=x, y=y),
+            _transposition(buffers["y"] + y_start, y, context, to_last=False),
+        ]
+    return Solution.chain(*parts)
+
+
+def _pieces(problem: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, int, int]]:
+    """Some images, or a band along one image's first axis; and where they start in x and y."""
+    (batch, channels, size, *rest), (before, _) = problem.x, problem.padding[0]
+    x_image, y_image, outputs = math.prod(problem.x[1:]), math.prod(problem.y[1:]), problem.y[2]
+    image_bytes = 4 * (x_image + y_image)
+    # A band could be all padding if that is as wide as the window, and no problem describes that.
+    if image_bytes <= budget or max(problem.padding[0]) >= problem.extents[0]:
+        images = even_block(batch, budget // image_bytes)
+        for first in range(0, batch, images):
+            piece = attrs.evolve(problem, x=(min(images, batch - first), *problem.x[1:]))
+            yield piece, first * x_image, first * y_image
+        return
+    band = even_block(outputs, outputs * budget // image_bytes)
+    for image in range(batch):
+        for first in range(0, outputs, band):
+            low = first * problem.stride[0] - before
+            high = low + (min(band, outputs - first) - 1) * problem.stride[0] + problem.extents[0]
+            start, stop = max(low, 0), min(high, size)
+            padding = (start - low, high - stop), *problem.padding[1:]
+            piece = attrs.evolve(problem, x=(1, channels, stop - start, *rest), padding=padding)
+            x_start = image * x_image + start * math.prod(rest)
+            yield piece, x_start, image * y_image + first * math.prod(problem.y[3:])
+
+
+def _seconds(images: int, channels: int, pixels: int, context: Context) -> float:
+    lanes = costs.cpu_of(context).target.lanes
+    squares = images * ceil_div(channels, lanes) * ceil_div(pixels, lanes)
+    return costs.seconds(5 * lanes * squares + 300)
+
+
+def _transposition(planar: Buffer, mixed: Buffer, context: Context, to_last: bool) -> Solution:
+    images, channels, *sizes = mixed.tensor.shape
+    pixels = math.prod(sizes)
+    blocks = ceil_div(pixels, _PIXEL_BLOCK), ceil_div(channels, _CHANNEL_BLOCK)
+    arguments = {
+        "planar": planar,
+        "mixed": mixed,
+        "to_last": to_last,
+        "channels": channels,
+        "pixels": pixels,
+        "plane_step": planar.tensor.strides[1],
+        "pixel_block": _PIXEL_BLOCK,
+        "pixel_blocks": blocks[0],
+        "channel_block": _CHANNEL_BLOCK,
+        "channel_blocks": blocks[1],
+    }
+    kernel = Kernel("kernelry.simd.transpose:layout_kernel")
+    seconds = _seconds(images, channels, pixels, context)
+    return Solution([NativeStep(kernel, arguments, images * math.prod(blocks), seconds)])

@@ -1,0 +1,128 @@
+"""Plans a convolution as a product of pixels with packed panels, for `simd.panels` to run."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from kernelry.planning import costs, tiles
+from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.geometry import Geometry
+from kernelry.planning.packing import pack_weights, packing_seconds
+from kernelry.problems import ConvProblem
+from kernelry.solvers import Context, Kernel, NativeStep, Solution
+
+_TASKS_PER_THREAD = 4  # so that the others can help a thread that falls behind
+
+
+@attrs.frozen
+class PanelConfig:
+    vectors: int
+    """The tile's width."""
+
+    pixels: int
+    """Output pixels in a task, at most. Their input stays in cache while the weights pass by."""
+
+    depth: int
+    """Products summed in registers, at most. So many rows of a panel stay in cache."""
+
+
+def default_config(problem: ConvProblem, context: Context) -> PanelConfig:
+    vectors = tiles.best_width(problem.w[0] // problem.groups, cpu_of(context).target)
+    return PanelConfig(vectors, 96, 512)
+
+
+def search_space(problem: ConvProblem, context: Context) -> Iterator[PanelConfig]:
+    g = Geometry.of(problem)
+    widths = tiles.likely_widths(g.filters, cpu_of(context).target)
+    pixels = [96, *(n for n in (48, 192, 384) if n < 2 * g.batch * g.y_pixels)]
+    depths = [512, *([128] if g.depth > 128 else []), *([2048] if g.depth > 512 else [])]
+    return itertools.starmap(PanelConfig, itertools.product(widths, pixels, depths))
+
+
+def depth_arguments(segments: int, run: int, most: int) -> dict[str, int]:
+    """Cut a sum of `segments` contiguous runs into blocks of whole runs, or of parts of one."""
+    return {
+        "segments": segments,
+        "run": run,
+        "segment_block": even_block(segments, most // run),
+        "run_block": even_block(run, most),
+    }
+
+
+def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
+    """A thread's tasks are neighbours. If the weights are split, each thread keeps to its part."""
+    return {"blocks": blocks, "splits": splits, "task_steps": (1, blocks)}
+
+
+def share_work(pixels: int, most: int, panels: int, threads: int) -> tuple[int, int]:
+    """Blocks of at most so many pixels, and splits of the panels, that keep all threads busy."""
+    blocks = ceil_div(pixels, most)
+    if threads == 1:
+        return blocks, 1
+    if blocks >= _TASKS_PER_THREAD * threads or panels == 1:
+        return min(ceil_div(blocks, threads) * threads, pixels), 1
+
+    def idle(split: tuple[int, int]) -> float:
+        rounds = ceil_div(split[0] * split[1], threads)
+        # Each further block reads the weights again, and each further split the input.
+        return rounds * (ceil_div(pixels, split[0]) + 4) * (ceil_div(panels, split[1]) + 0.05)
+
+    more_blocks = range(blocks, min(blocks + threads, pixels + 1))
+    return min(itertools.product(more_blocks, range(1, min(panels, threads) + 1)), key=idle)
+
+
+def panel_seconds(
+    problem: ConvProblem, context: Context, config: PanelConfig, segments: int, extra: float
+) -> float:
+    """`extra` is the cycles that the solver spends on finding each pixel's input."""
+    g, target = Geometry.of(problem), cpu_of(context).target
+    pixels, width = g.batch * g.y_pixels, config.vectors * target.lanes
+    panels = g.groups * ceil_div(g.filters, width)
+    product = g.groups * tiles.product_cycles(pixels, g.filters, g.depth, config.vectors, target)
+    loops = 3 * segments * panels * ceil_div(pixels, tiles.tile_rows(config.vectors, target))
+    seconds = costs.streaming_seconds(problem, context, product + loops + extra * pixels)
+    return seconds + (0 if context.prepared else packing_seconds(panels * width * g.depth, context))
+
+
+def panel_solution(
+    problem: ConvProblem,
+    context: Context,
+    config: PanelConfig,
+    kernel: Kernel,
+    arguments: Mapping[str, Any],
+    *,
+    segments: int,
+    blocks: int | None = None,
+) -> Solution:
+    """The kernel gets the options `rows`, `vectors` and `activation` besides its own.
+
+    Unless the solver has its own `blocks` of pixels, they are even shares of all images' pixels.
+    """
+    g, target = Geometry.of(problem), cpu_of(context).target
+    width = config.vectors * target.lanes
+    panels = ceil_div(g.filters, width)
+    weights, pack = pack_weights(problem, context, g.groups, width, width)
+    pixels, most = (blocks, 1) if blocks else (g.batch * g.y_pixels, config.pixels)
+    blocks, splits = share_work(pixels, most, g.groups * panels, context.threads)
+    tile = {
+        "rows": tiles.tile_rows(config.vectors, target),
+        "vectors": config.vectors,
+        "activation": problem.activation,
+    }
+    step = NativeStep(
+        Kernel(kernel.factory, tile | dict(kernel.options)),
+        {
+            **g.arguments(problem),
+            **depth_arguments(segments, g.depth // segments, config.depth),
+            **task_arguments(blocks, splits),
+            "packed": weights,
+            "panels": panels,
+            "pixels": g.batch * g.y_pixels,
+            **arguments,
+        },
+        blocks * splits,
+        panel_seconds(problem, attrs.evolve(context, prepared=True), config, segments, 0),
+    )
+    return Solution([step], [pack])

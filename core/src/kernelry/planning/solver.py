@@ -1,0 +1,43 @@
+"""The hooks that all solvers on packed panels have in common."""
+
+import abc
+from collections.abc import Iterator
+
+from kernelry.planning import layouts, panels
+from kernelry.planning.panels import PanelConfig
+from kernelry.problems import ConvProblem
+from kernelry.solvers import Context, Solution, hookimpl
+
+
+class PanelSolver(abc.ABC):
+    """Subclasses add a name and `is_applicable`, and see only channels-last problems."""
+
+    primitive = "conv"
+
+    @abc.abstractmethod
+    def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution: ...
+
+    @abc.abstractmethod
+    def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float: ...
+
+    @hookimpl
+    def get_default_config(self, problem: ConvProblem, context: Context) -> PanelConfig:
+        return panels.default_config(problem, context)
+
+    @hookimpl
+    def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PanelConfig]:
+        return panels.search_space(problem, context)
+
+    @hookimpl
+    def estimate_seconds(
+        self, problem: ConvProblem, context: Context, config: PanelConfig
+    ) -> float:
+        return self.seconds(problem, context, config) + layouts.transposing_seconds(
+            problem, context
+        )
+
+    @hookimpl
+    def get_solution(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
+        return layouts.through_channels_last(
+            problem, context, lambda piece: self.solve(piece, context, config)
+        )

@@ -1,0 +1,76 @@
+"""The loops around the micro-kernel when the weights are packed and the output is channels last.
+
+Solvers differ only in where they find the rows of A. `planning.panels` supplies the arguments.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from kernelry.simd.control import loop
+from kernelry.simd.memory import Pointer
+from kernelry.simd.tile import Prefetcher, Tile, column_bias, row_tiles
+from kernelry.simd.values import Value, minimum
+
+Locate = Callable[[Value, Sequence[Value]], list[Pointer]]
+"""Where a segment of the sum starts for some pixels. Its `a.run` values are contiguous."""
+
+
+def share(total: Value, part: Value, parts: Value) -> tuple[Value, Value]:
+    """The start and the length of one of some nearly equal parts."""
+    start = total * part // parts
+    return start, total * (part + 1) // parts - start
+
+
+def block_and_split(a: Any, task: Value) -> tuple[Value, Value]:
+    """Which block of pixels and which share of the panels a task is."""
+    return task // a.task_steps[0] % a.blocks, task // a.task_steps[1] % a.splits
+
+
+class DepthBlock:
+    """Some whole segments of a sum, or a part of one."""
+
+    def __init__(self, a: Any, segment: Value, start: Value) -> None:
+        self.segment, self.start = segment, start
+        self.segments = minimum(a.segment_block, a.segments - segment)
+        self.run = minimum(a.run_block, a.run - start)
+        self.offset, self.depth = segment * a.run + start, self.segments * self.run
+        self.first, self.last = self.offset == 0, self.offset + self.depth == a.segments * a.run
+
+
+def depth_blocks(a: Any) -> Iterator[DepthBlock]:
+    for segment in loop(0, a.segments, a.segment_block):
+        for start in loop(0, a.run, a.run_block):
+            yield DepthBlock(a, segment, start)
+
+
+def multiply_panels(
+    a: Any,
+    locate: Locate,
+    pixel: Value,
+    count: Value,
+    split: Value,
+    *,
+    rows: int,
+    vectors: int,
+    activation: str | None,
+) -> None:
+    """Compute `count` output pixels, from `pixel` on, for one share of the panels."""
+    width, y_step = vectors * a.y.lanes, a.groups * a.filters
+    first_panel, panels = share(a.groups * a.panels, split, a.splits)
+    tiles = (count + rows - 1) // rows
+    for panel in loop(first_panel, first_panel + panels):
+        group, column = panel // a.panels, panel % a.panels * width
+        k = group * a.filters + column
+        for block in depth_blocks(a):
+            weights = a.packed + (panel * a.segments * a.run + block.offset) * width
+            ahead = Prefetcher(weights + block.depth * width, width, tiles)
+            for pixels in row_tiles(count, rows):
+                tile = Tile(len(pixels), vectors)
+                targets = [a.y + (pixel + p) * y_step + k for p in pixels]
+                tile.expect(targets)
+                for at in loop(block.segments):
+                    starts = locate(block.segment + at, pixels)
+                    sources = [start + (group * a.run + block.start) for start in starts]
+                    tile.add_products(sources, weights + at * a.run * width, block.run, ahead)
+                bias = column_bias(a.bias + k)
+                tile.finish(targets, a.filters - column, bias, activation, block.first, block.last)

@@ -1,0 +1,123 @@
+"""Transposition in registers, and the kernels that change the layout of activations and weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kernelry.runtime.target import Target
+from kernelry.simd.control import branch, loop, when
+from kernelry.simd.emitter import target
+from kernelry.simd.memory import Mask, Pointer, lane_masks
+from kernelry.simd.staging import KernelFunction, staged
+from kernelry.simd.values import Value, minimum, select
+
+
+def _interleave(lanes: int, unit: int, half: int) -> list[int]:
+    """Within each four lanes, alternate pieces of `unit` lanes from one half of two vectors."""
+    return [
+        source + block + 2 * half + start + at
+        for block in range(0, lanes, 4)
+        for start in range(0, 2, unit)
+        for source in (0, lanes)
+        for at in range(unit)
+    ]
+
+
+def _every_other_four(lanes: int, half: int) -> list[int]:
+    return [block + at for block in range(4 * half, 2 * lanes, 8) for at in range(4)]
+
+
+def transpose(rows: list[Value]) -> list[Value]:
+    """The columns of a square of float32 vectors, by shuffles that take one instruction each."""
+    lanes, vectors = len(rows), list(rows)
+    for gap in (1 << bit for bit in range(lanes.bit_length() - 1)):
+        orders = [
+            _interleave(lanes, gap, half) if gap < 4 else _every_other_four(lanes, half)
+            for half in (0, 1)
+        ]
+        for at in (at for at in range(lanes) if not at & gap):
+            pair = [vectors[at].shuffle(order, vectors[at + gap]) for order in orders]
+            vectors[at], vectors[at + gap] = pair
+    return [vectors[at & ~3 | (at & 1) << 1 | (at & 2) >> 1] for at in range(lanes)]
+
+
+def load_columns(source: Pointer, step: Value | int, rows: Value, mask: Mask) -> list[Value]:
+    """The columns of a square whose rows are `step` apart. Beyond `rows`, the last one repeats."""
+    last = minimum(rows, target().lanes) - 1
+    return transpose([(source + minimum(at, last) * step).load(mask) for at in range(source.lanes)])
+
+
+def store_some(vectors: list[Value], count: Value, store: Callable[[int, Value], None]) -> None:
+    """Call `store(index, vector)` for the first `count` vectors."""
+    for all_of_them in branch(count >= len(vectors)):
+        for at, vector in enumerate(vectors):
+            with when(all_of_them or at < count):
+                store(at, vector)
+
+
+def _transpose_square(
+    target: Pointer,
+    target_step: Value,
+    source: Pointer,
+    source_step: Value,
+    rows: Value,
+    columns: Value,
+) -> None:
+    for (read,) in lane_masks(columns):
+        vectors = load_columns(source, source_step, rows, read)
+        for (write,) in lane_masks(rows):
+            store_some(vectors, columns, lambda at, v: (target + at * target_step).store(v, write))  # noqa: B023
+
+
+def layout_kernel(target: Target) -> KernelFunction:
+    """Copies between channels first and channels last. A task is a block of one image."""
+
+    @staged
+    def copy_block(a: Any, image: Value, pixel: Value, channel: Value) -> None:
+        for c in loop(channel, minimum(channel + a.channel_block, a.channels), target.lanes):
+            for p in loop(pixel, minimum(pixel + a.pixel_block, a.pixels), target.lanes):
+                planar = a.planar + (image * a.channels + c) * a.plane_step + p
+                mixed = a.mixed + (image * a.pixels + p) * a.channels + c
+                to_last = a.to_last != 0
+                _transpose_square(
+                    mixed.where(to_last, planar),
+                    select(to_last, a.channels, a.plane_step),
+                    planar.where(to_last, mixed),
+                    select(to_last, a.plane_step, a.channels),
+                    select(to_last, a.channels - c, a.pixels - p),
+                    select(to_last, a.pixels - p, a.channels - c),
+                )
+
+    def change_layout(a: Any, task: int, thread: int) -> None:
+        rest, channel = divmod(task, a.channel_blocks)
+        image, pixel = divmod(rest, a.pixel_blocks)
+        copy_block(a, image, pixel * a.pixel_block, channel * a.channel_block)
+
+    return change_layout
+
+
+def pack_kernel(target: Target) -> KernelFunction:
+    """Transposes `width` filters into a panel; `places` says in which row each weight belongs.
+
+    Lanes beyond the last filter repeat it: what is computed from them is never stored.
+    """
+
+    @staged
+    def pack_block(a: Any, panel: Value, start: Value) -> None:
+        group, first = panel // a.panels, panel % a.panels * a.width
+        filters = minimum(a.filters - first, a.width)
+        for lane in loop(0, a.pitch, target.lanes):
+            row = minimum(lane, filters - 1)
+            source = a.w + (group * a.filters + first + row) * a.depth
+            packed = a.packed + panel * a.depth * a.pitch + lane
+            for k in loop(start, minimum(start + a.block, a.depth), target.lanes):
+                for (mask,) in lane_masks(a.depth - k):
+                    store_some(
+                        load_columns(source + k, a.depth, filters - row, mask),
+                        a.depth - k,
+                        lambda at, vector: (packed + a.places[k + at] * a.pitch).store(vector),  # noqa: B023
+                    )
+
+    def pack(a: Any, task: int, thread: int) -> None:
+        pack_block(a, task // a.blocks, task % a.blocks * a.block)
+
+    return pack

@@ -1,0 +1,121 @@
+"""Reading a convolution's input as if its padding were there. `a` has a `Geometry`'s fields."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kernelry.simd.control import Variable, loop, loop_while
+from kernelry.simd.emitter import target
+from kernelry.simd.memory import Pointer, lanes_below
+from kernelry.simd.values import Operand, Value, iota, minimum, select
+
+
+class Run(NamedTuple):
+    """Consecutive items that lie in one row of a grid."""
+
+    done: Value
+    """The items before it."""
+
+    count: Value
+    image: Value
+    plane: Value
+    row: Value
+    column: Value
+
+
+def runs(first: Value, count: Value, size: tuple[Any, ...]) -> Iterator[Run]:
+    """Cut `count` items, numbered through images of (planes, rows, columns), at the rows' ends."""
+    line, start = divmod(first, size[2])
+    sheet, first_row = divmod(line, size[1])
+    counters = done, column, row, plane, image = [
+        Variable(value) for value in (0, start, first_row, sheet % size[0], sheet // size[0])
+    ]
+    for _ in loop_while(lambda: done.value < count):
+        length = minimum(count - done.value, size[2] - column.value)
+        yield Run(done.value, length, *(counter.value for counter in counters[:0:-1]))
+        done.value, column.value = done.value + length, 0
+        next_plane = row.value + 1 == size[1]
+        next_image = next_plane & (plane.value + 1 == size[0])
+        row.value = select(next_plane, 0, row.value + 1)
+        plane.value = select(next_image, 0, plane.value + next_plane.to("int64"))
+        image.value += next_image.to("int64")
+
+
+def input_position(a: Any, axis: int, output: Operand, tap: Operand) -> Value:
+    return a.stride[axis] * output + a.dilation[axis] * tap - a.before[axis]
+
+
+def input_row(a: Any, plane: Value, row: Value) -> tuple[Value, Value]:
+    """The first pixel of a row within its image, and the row's width: zero if it is padding."""
+    inside = (plane >= 0) & (plane < a.x_size[0]) & (row >= 0) & (row < a.x_size[1])
+    pixel = (plane * a.x_size[1] + row) * a.x_size[2]
+    return select(inside, pixel, 0), select(inside, a.x_size[2], 0)
+
+
+def window_rows(a: Any, run: Run) -> Iterator[tuple[Value, Value, Value]]:
+    """For each row of the window over a run of outputs: its number, and its `input_row` in x."""
+    image = run.image * a.x_size[0] * a.x_size[1] * a.x_size[2]
+    for i in loop(a.window[0]):
+        for j in loop(a.window[1]):
+            plane, row = input_position(a, 0, run.plane, i), input_position(a, 1, run.row, j)
+            pixel, width = input_row(a, plane, row)
+            yield i * a.window[1] + j, image + pixel, width
+
+
+def point_at_pixels(
+    a: Any, table: Pointer, row: Value, width: Value, column: Value, stride: Operand, count: Value
+) -> None:
+    """Fill a table with the addresses of channels-last pixels, and of `a.zeros` for padding.
+
+    It writes whole vectors, so the table needs one to spare.
+    """
+    pixel_bytes = 4 * a.groups * a.channels
+    offsets = iota("int64") * stride
+    columns = Variable(offsets + column)
+    addresses = Variable(offsets * pixel_bytes + (a.x.address + (row + column) * pixel_bytes))
+    for at in loop(0, count, table.lanes):
+        inside = (columns.value >= 0) & (columns.value < width)
+        (table + at).store(select(inside, addresses.value, a.zeros.address))
+        columns.value += table.lanes * stride
+        addresses.value += pixel_bytes * table.lanes * stride
+
+
+def lanes_within(start: Value, width: Value) -> Value:
+    """The mask of the lanes i for which start + i is from 0 to below `width`."""
+    return lanes_below(width - start) & ~lanes_below(-start)
+
+
+class PaddedRun:
+    """Loads the vector of elements start, start + stride... from rows of `width`, zero outside.
+
+    `kind` is the stride if that is 1 or 2, which have quick ways, and otherwise 0. The masks are
+    worked out once, for any number of rows.
+    """
+
+    def __init__(self, start: Value, stride: Operand, width: Value, kind: int) -> None:
+        self._start, self._stride, self._kind = start, stride, kind
+        lanes = target().lanes
+        self._masks = [lanes_within(start + at * lanes, width) for at in range(kind)]
+        if not kind:
+            columns = iota("int64", lanes) * stride + start
+            self._masks = [(columns >= 0) & (columns < width)]
+
+    def load(self, row: Pointer) -> Value:
+        first = row + self._start
+        if not self._kind:
+            return first.gather(self._stride, self._masks[0])
+        low, *high = ((first + at * row.lanes).load(mask) for at, mask in enumerate(self._masks))
+        return low.shuffle(range(0, 2 * row.lanes, 2), *high) if high else low
+
+
+def copy_padded(
+    target: Pointer,
+    row: Pointer,
+    start: Value,
+    stride: Operand,
+    width: Value,
+    count: Value,
+    kind: int = 1,
+) -> None:
+    """Copy `count` elements of a `PaddedRun`, and fill up their last vector with what follows."""
+    for at in loop(0, count, row.lanes):
+        (target + at).store(PaddedRun(start + at * stride, stride, width, kind).load(row))

@@ -1,0 +1,143 @@
+"""Depthwise layers and small groups, with the filters of several groups side by side in a vector."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+
+from kernelry.planning import costs, layouts
+from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.geometry import Geometry, zeros
+from kernelry.planning.packing import pack_weights, packing_seconds
+from kernelry.planning.panels import share_work, task_arguments
+from kernelry.problems import ConvProblem
+from kernelry.solvers import (
+    Context,
+    Kernel,
+    NativeStep,
+    Refusal,
+    Solution,
+    Verdict,
+    hookimpl,
+    private,
+    require,
+)
+
+_DEEPEST = 8192  # A longer sum in one register would not keep the accuracy promise.
+_MOST_UNROLLED = 64  # multiplications for each pixel of a tile
+_ROW_PIXELS = 128  # Longer rows are cut up, which bounds the table of addresses.
+_TASK_VECTORS = 4096
+
+
+@attrs.frozen
+class ChannelwiseConfig:
+    pixels: int
+    """Outputs of a row that are summed at once."""
+
+
+class Channelwise:
+    """Loads each input once for all the taps of a window's row."""
+
+    name = "direct.channelwise"
+    primitive = "conv"
+
+    @hookimpl
+    def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
+        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        if max(g.channels, g.filters) > lanes:
+            return Refusal(
+                f"needs at most {lanes} channels and filters in a group, got {g.channels} and "
+                f"{g.filters}"
+            )
+        if g.depth > _DEEPEST:
+            return Refusal(f"needs at most {_DEEPEST} weights in a filter, got {g.depth}")
+        return require(problem, dtype="float32")
+
+    @hookimpl
+    def get_default_config(self) -> ChannelwiseConfig:
+        return ChannelwiseConfig(8)
+
+    @hookimpl
+    def get_search_space(
+        self, problem: ConvProblem, context: Context
+    ) -> Iterator[ChannelwiseConfig]:
+        most = min(problem.y[-1], cpu_of(context).target.registers // 2)
+        return (ChannelwiseConfig(pixels) for pixels in (4, 14) if pixels <= most)
+
+    @hookimpl
+    def estimate_seconds(
+        self, problem: ConvProblem, context: Context, config: ChannelwiseConfig
+    ) -> float:
+        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        vectors = ceil_div(g.groups, _groups_in_vector(g, lanes))
+        packing = 0 if context.prepared else packing_seconds(vectors * lanes * g.depth, context)
+        transposing = layouts.transposing_seconds(problem, context)
+        return _seconds(problem, context, config) + packing + transposing
+
+    @hookimpl
+    def get_solution(
+        self, problem: ConvProblem, context: Context, config: ChannelwiseConfig
+    ) -> Solution:
+        return layouts.through_channels_last(
+            problem, context, lambda piece: _solve(piece, context, config)
+        )
+
+
+def _groups_in_vector(g: Geometry, lanes: int) -> int:
+    return lanes // max(g.channels, g.filters)
+
+
+def _unrolled(g: Geometry) -> tuple[int, int]:
+    """The taps that share their loads, and the loads from one output to the next."""
+    shares = g.dilation[2] == 1 and g.stride[2] < g.window[2]
+    if shares and g.window[2] * g.channels <= _MOST_UNROLLED:
+        return g.window[2], g.stride[2]
+    return 1, 1
+
+
+def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> float:
+    g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+    (taps, stride), tiles = _unrolled(g), ceil_div(g.y_size[2], config.pixels)
+    pixels = max(g.y_size[2] / tiles, config.pixels - 1)
+    loads, segments = (pixels - 1) * stride + taps, g.taps // taps
+    shuffles = 0 if g.channels == g.filters == 1 else loads * g.channels
+    tile = segments * (max(pixels * taps * g.channels / 2, shuffles) + loads) + 2 * pixels + 10
+    vectors = ceil_div(g.groups, _groups_in_vector(g, lanes))
+    row = tiles * (vectors * tile + 2 * segments) + 10 * segments + 20
+    return costs.streaming_seconds(problem, context, g.batch * math.prod(g.y_size[:2]) * row)
+
+
+def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> Solution:
+    g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+    (taps, stride), together = _unrolled(g), _groups_in_vector(g, lanes)
+    vectors = ceil_div(g.groups, together)
+    weights, pack = pack_weights(problem, context, 1, together * g.filters, lanes)
+    columns = even_block(g.y_size[2], _ROW_PIXELS)
+    pieces = ceil_div(g.y_size[2], columns)
+    lines = g.batch * math.prod(g.y_size[:2]) * pieces
+    per_task = ceil_div(_TASK_VECTORS, columns * vectors)
+    blocks, splits = share_work(lines, per_task, ceil_div(vectors, 4), context.threads)
+    pitch = (columns + config.pixels) * stride + taps + lanes
+    arguments = {
+        **g.arguments(problem),
+        **task_arguments(blocks, splits),
+        "packed": weights,
+        "vectors": vectors,
+        "lines": lines,
+        "pieces": pieces,
+        "columns": columns,
+        "addresses": private("addresses", g.taps // taps * pitch, "int64"),
+        "pitch": pitch,
+        "zeros": zeros(problem.x[1]),
+    }
+    options = {
+        "channels": g.channels,
+        "filters": g.filters,
+        "taps": taps,
+        "stride": stride,
+        "pixels": config.pixels,
+        "activation": problem.activation,
+    }
+    kernel = Kernel("kernelry_direct.channelwise_kernel:channelwise_kernel", options)
+    step = NativeStep(kernel, arguments, blocks * splits, _seconds(problem, context, config))
+    return Solution([step], [pack])

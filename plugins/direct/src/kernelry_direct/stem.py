@@ -1,0 +1,90 @@
+"""Channels last with few channels, as in a network's first layer."""
+
+import numpy as np
+
+from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.geometry import Geometry
+from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
+from kernelry.planning.solver import PanelSolver
+from kernelry.problems import ConvProblem
+from kernelry.solvers import (
+    Context,
+    Kernel,
+    Refusal,
+    Solution,
+    Verdict,
+    hookimpl,
+    private,
+    require,
+    table,
+)
+from kernelry_direct.bands import Bands
+
+_MOST_CHANNELS = 32
+_MOST_COPIED = 1 << 18  # values
+_PIXELS_SCALE = 4  # With so few channels, a task can take more pixels than others do.
+
+
+class Stem(PanelSolver):
+    """Pads a band of x, after which each row of a window is one contiguous run of the sum."""
+
+    name = "direct.stem"
+
+    @hookimpl
+    def is_applicable(self, problem: ConvProblem) -> Verdict:
+        g = Geometry.of(problem)
+        if g.channels > _MOST_CHANNELS:
+            return Refusal(f"needs at most {_MOST_CHANNELS} channels, got {g.channels}")
+        if g.dilation[2] > 1:
+            return Refusal(f"needs no dilation along the last axis, got {g.dilation[2]}")
+        if (values := _copied(g, Bands.of(g, 1))) > _MOST_COPIED:
+            return Refusal(f"needs a window that spans at most {_MOST_COPIED} values, got {values}")
+        return require(problem, dtype="float32", groups=1)
+
+    def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
+        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        bands = _bands(g, config)
+        lines = g.window[0] * g.span(1, bands.rows)
+        copying = 4 * _copied(g, bands) / lanes + 12 * lines + 150
+        return panel_seconds(
+            problem, context, config, _segments(g), copying / (bands.rows * bands.columns)
+        )
+
+    def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
+        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        bands = _bands(g, config)
+        height, pitch = g.span(1, bands.rows), g.span(2, bands.columns) * g.channels
+        pitch = ceil_div(pitch, lanes) * lanes
+        row, column = np.ogrid[: bands.rows, : bands.columns]
+        plane, line = np.ogrid[: g.window[0], : g.window[1]]
+        arguments = {
+            **bands.arguments(),
+            "padded": private("padded", g.window[0] * height * pitch),
+            "padded_size": (height, pitch),
+            "pixel_offsets": table(row * g.stride[1] * pitch + column * g.stride[2] * g.channels),
+            "segment_offsets": table((plane * height + line * g.dilation[1]) * pitch),
+        }
+        return panel_solution(
+            problem,
+            context,
+            config,
+            Kernel("kernelry_direct.band_kernels:stem_kernel"),
+            arguments,
+            segments=_segments(g),
+            blocks=g.batch * bands.count,
+        )
+
+
+def _segments(g: Geometry) -> int:
+    return g.window[0] * g.window[1]
+
+
+def _copied(g: Geometry, bands: Bands) -> int:
+    return g.window[0] * g.span(1, bands.rows) * g.span(2, bands.columns) * g.channels
+
+
+def _bands(g: Geometry, config: PanelConfig) -> Bands:
+    pixels = _PIXELS_SCALE * config.pixels
+    while _copied(g, Bands.of(g, pixels)) > _MOST_COPIED:
+        pixels //= 2
+    return Bands.of(g, pixels)

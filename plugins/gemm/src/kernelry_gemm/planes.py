@@ -1,0 +1,115 @@
+"""Channels first: the weights as they are, times a matrix with a column for each pixel."""
+
+import itertools
+from collections.abc import Iterator
+
+import attrs
+
+from kernelry.planning import costs, layouts, tiles
+from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.geometry import Geometry
+from kernelry.planning.panels import depth_arguments, share_work, task_arguments
+from kernelry.problems import ConvProblem
+from kernelry.solvers import (
+    Context,
+    Kernel,
+    NativeStep,
+    Refusal,
+    Solution,
+    Verdict,
+    hookimpl,
+    operands,
+    private,
+    require,
+)
+
+
+@attrs.frozen
+class PlanesConfig:
+    vectors: int
+    """The pixels in a task, in vectors."""
+
+    depth: int
+    """Rows of the pixels' matrix that are built at a time, at most."""
+
+
+class Planes:
+    """Packs no weights, and writes y in place. Any geometry."""
+
+    name = "gemm.planes"
+    primitive = "conv"
+
+    @hookimpl
+    def is_applicable(self, problem: ConvProblem) -> Verdict:
+        if not layouts.suits(problem, channels_last=False):
+            return Refusal("needs channels first, got channels last")
+        return require(problem, dtype="float32")
+
+    @hookimpl
+    def get_default_config(self, context: Context) -> PlanesConfig:
+        return PlanesConfig(cpu_of(context).target.registers // 8, 512)
+
+    @hookimpl
+    def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PlanesConfig]:
+        widths = tiles.tile_widths(cpu_of(context).target)[-2:]
+        depths = [512, *(depth for depth in (128, 256) if depth < Geometry.of(problem).depth)]
+        return itertools.starmap(PlanesConfig, itertools.product(widths, depths))
+
+    @hookimpl
+    def estimate_seconds(
+        self, problem: ConvProblem, context: Context, config: PlanesConfig
+    ) -> float:
+        g, target = _flattened(Geometry.of(problem)), cpu_of(context).target
+        vectors = ceil_div(g.y_pixels, target.lanes)
+        panels = ceil_div(vectors, config.vectors)
+        width = max(vectors / panels, config.vectors - 1)
+        rows = _rows(g, config, context)
+        row_tiles = ceil_div(g.filters, rows)
+        height = max(g.filters / row_tiles, rows - 1)
+        tile = g.depth * tiles.step_cycles(height, width) + 4 * height * width + 10
+        per_line = ceil_div(g.y_size[2], target.lanes) + panels * g.y_size[2] / g.y_pixels
+        copy = {1: 3, 2: 5}.get(g.stride[2], 3 * target.lanes)
+        copies = g.taps * g.y_size[0] * g.y_size[1] * per_line * (copy * g.channels + 15)
+        cycles = g.batch * g.groups * (panels * (row_tiles * tile + 200) + copies)
+        return 1.05 * costs.streaming_seconds(problem, context, cycles)
+
+    @hookimpl
+    def get_solution(
+        self, problem: ConvProblem, context: Context, config: PlanesConfig
+    ) -> Solution:
+        g, lanes = _flattened(Geometry.of(problem)), cpu_of(context).target.lanes
+        rows, panels = _rows(g, config, context), ceil_div(g.y_pixels, config.vectors * lanes)
+        blocks = g.batch * g.groups * panels
+        _, splits = share_work(blocks, 1, ceil_div(g.filters, 4 * rows), context.threads)
+        order = (g.taps, g.channels) if problem.w_channels_last else (g.channels, g.taps)
+        if g.taps == 1:
+            order = 1, g.channels
+        arguments = {
+            **g.arguments(problem),
+            **depth_arguments(*order, config.depth),
+            **task_arguments(blocks, splits),
+            "w": operands(problem)["w"],
+            "taps_first": problem.w_channels_last or g.taps == 1,
+            "panels": panels,
+            "matrix": private("matrix", (min(config.depth, g.depth), config.vectors * lanes)),
+        }
+        options = {
+            "rows": rows,
+            "vectors": config.vectors,
+            "stride": g.stride[2] if g.stride[2] <= 2 else 0,
+            "activation": problem.activation,
+        }
+        kernel = Kernel("kernelry_gemm.kernels:planes_kernel", options)
+        seconds = self.estimate_seconds(problem, context, config)
+        return Solution([NativeStep(kernel, arguments, blocks * splits, seconds)])
+
+
+def _rows(g: Geometry, config: PlanesConfig, context: Context) -> int:
+    return min(g.filters, tiles.tile_rows(config.vectors, cpu_of(context).target))
+
+
+def _flattened(g: Geometry) -> Geometry:
+    """If each output reads just the pixel below it, a whole plane is copied as one row."""
+    if g.taps == 1 and g.x_size == g.y_size and g.stride == (1, 1, 1):
+        return attrs.evolve(g, x_size=(1, 1, g.x_pixels), y_size=(1, 1, g.y_pixels))
+    return g

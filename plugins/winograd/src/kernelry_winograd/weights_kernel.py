@@ -1,0 +1,70 @@
+"""Transforms the weights into panels: [panel][point][channel][filters side by side].
+
+The matrices are arguments, so that one kernel serves all tile sizes.
+"""
+
+from typing import Any
+
+from kernelry.runtime.target import Target
+from kernelry.simd import KernelFunction, Pointer, Value, fma, loop, minimum, select, staged
+from kernelry.simd.memory import lanes_below
+from kernelry.simd.survey import Survey
+from kernelry.simd.transpose import load_columns, store_some
+
+
+def _mix(
+    target: Pointer, source: Pointer, step: Value, factors: Pointer, terms: int, count: Value
+) -> None:
+    """target = the sum of `terms` arrays, `step` apart, each times its factor."""
+    first, *others = (factors[term] for term in range(terms))
+    for at in loop(0, count, target.lanes):
+        total = (source + at).load() * first
+        for term, factor in enumerate(others, 1):
+            total = fma((source + term * step + at).load(), factor, total)
+        (target + at).store(total)
+
+
+def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction:
+    lanes, taps = target.lanes, window[0] * window[1]
+
+    def gather_taps(a: Any, k: Value, c: Value, channels: Value, survey: Survey) -> None:
+        """Fill `a.taps`, [tap][channel][filter], a square of w at a time."""
+        taps_first = a.taps_first != 0
+        for lane in loop(0, a.width, lanes):
+            row = minimum(k + lane, a.filters - 1)
+            for square in loop(taps):
+                start = select(taps_first, square * a.channels + c, c * taps + square * lanes)
+                count = select(taps_first, channels, channels * taps - square * lanes)
+                source = a.w + row * a.channels * taps + start
+                columns = load_columns(
+                    source, a.channels * taps, a.filters - row, lanes_below(count)
+                )
+                real = lanes_below(a.filters - k - lane)
+
+                def store(at: int, vector: Value) -> None:
+                    channel, tap = divmod(square * lanes + at, taps)  # noqa: B023
+                    place = select(taps_first, square * lanes + at, tap * lanes + channel)  # noqa: B023
+                    (a.taps + place * a.width + lane).store(survey.see(select(real, vector, 0)))  # noqa: B023
+
+                store_some(columns, count, store)
+
+    @staged
+    def transform(a: Any, task: Value) -> None:
+        """One panel's weights for one vector of channels."""
+        panel, c = task // a.chunks, task % a.chunks * lanes
+        channels, survey = minimum(a.channels - c, lanes), Survey()
+        gather_taps(a, panel * a.width, c, channels, survey)
+        step, count = lanes * a.width, channels * a.width
+        for i in loop(a.inputs[0]):
+            for j in loop(window[1]):
+                down = a.down + i * window[0]
+                _mix(
+                    a.halves + j * step, a.taps + j * step, window[1] * step, down, window[0], count
+                )
+            for j in loop(a.inputs[1]):
+                point = (panel * a.inputs[0] + i) * a.inputs[1] + j
+                packed = a.packed + (point * a.channels + c) * a.width
+                _mix(packed, a.halves, step, a.across + j * window[1], window[1], count)
+        survey.report(a.tally, True, a.tasks, 1, a.unfit)
+
+    return lambda a, task, thread: transform(a, task)
