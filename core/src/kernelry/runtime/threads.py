@@ -53,6 +53,6 @@ def get_num_threads() -> int:
 def set_num_threads(n: int) -> None:
     """Use `n` threads from now on, in layers that exist already too."""
     global _chosen
-    before, _chosen = get_num_threads(), whole_number("n", n, 1)
-    if get_num_threads() != before:
+    before, _chosen = _chosen, whole_number("n", n, 1)
+    if _chosen != before:
         forget_plans()
