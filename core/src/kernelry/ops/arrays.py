@@ -13,7 +13,7 @@ from kernelry.runtime.devices import cpu, device_of
 def adopt(name: str, array: Any, device: Device | None = None) -> tuple[Device, Any]:
     """The array's device, which must be `device` if one is given, and the array as its own kind."""
     if type(array) is np.ndarray:
-        found = cpu()
+        found: Device = cpu()
     else:
         found = device_of(name, array)
         if getattr(array, "requires_grad", False):

@@ -1,6 +1,5 @@
 """The CPU as a device. Its arrays are NumPy's."""
 
-import functools
 import operator
 import os
 import sys
@@ -93,9 +92,7 @@ class Cpu(Device):
     def allocator(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         shape, dtype, strides = tensor.shape, numpy_dtype(tensor.dtype), tensor.byte_strides
         if tensor.nbytes < _WORTH_ALIGNING:
-            return functools.partial(
-                np.ndarray, shape, dtype, None, 0, strides if tensor.size else None
-            )
+            return lambda: np.ndarray(shape, dtype, None, 0, strides)
         size = tensor.nbytes + ALIGNMENT
 
         def allocate() -> np.ndarray:

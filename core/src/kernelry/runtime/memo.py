@@ -39,4 +39,4 @@ def frozen(argument: Any) -> Hashable:
         return tuple(map(frozen, argument))
     if hasattr(argument, "tolist"):  # NumPy's or torch's, whose repr may be abridged
         return frozen(argument.tolist())
-    return kind, repr(argument)  # Not the value itself, or 1.0 would pass for 1.
+    return kind.__name__, repr(argument)  # Not the value itself, or 1.0 would pass for 1.

@@ -44,7 +44,7 @@ class DeviceKind:
     """The device types by which DLPack arrays say that they are on such a device."""
 
     open: Callable[[int | None], "Device"]
-    """The device of an index, or the current one. Raises `KernelryError`, saying what is missing."""
+    """The device of an index, or the current one. A `KernelryError` says what is missing."""
 
 
 class PluginHooks:
