@@ -73,11 +73,11 @@ def takes_problems(command: Command) -> Command:
 
 
 def read_words(words: Sequence[str]) -> list[Problem]:
-    """Each argument is a problem; or, if they were left unquoted, a word of the one before."""
+    """Quotes are optional: arguments run on until one starts with the name of a primitive."""
     reader, texts = registry.installed().reader, list[str]()
     for word in words:
         starts = word.strip().partition(" ")[0].lower() in reader.problem_types
-        if texts and not starts and ("=" in word or "=" in texts[-1]):
+        if texts and not starts:
             texts[-1] += f" {word}"
         else:
             texts.append(word)

@@ -112,7 +112,7 @@ class Contest:
         """Give each entry its turn. Returns whether all had it before the deadline."""
         waiting = [entry for entry in entries if entry.trials and not entry.status]
         with contextlib.suppress(Exception):  # A kernel at fault fails again in its own turn.
-            self._device.precompile([t.solution for e in waiting for t in e.trials.values()])
+            self._device.precompile([t.solution for e in waiting for t in set(e.trials.values())])
         for entry in waiting:
             if time.monotonic() > deadline:
                 return False

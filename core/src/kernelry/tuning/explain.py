@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from kernelry.errors import ArgumentError
 from kernelry.problems import Problem
 from kernelry.solvers import Context
 from kernelry.solvers.solver import Solver, format_config
@@ -23,7 +24,7 @@ class Option:
     config: dict[str, Any]
 
     source: str
-    """Where `seconds` comes from: the "database", or an "estimate" (on a CPU, for one core)."""
+    """Where `seconds` comes from: the "database", or an "estimate"."""
 
     seconds: float | None
     workspace: int
@@ -56,21 +57,26 @@ def explain(
 ) -> Explanation:
     if not all(tensor.size for tensor in problem.outputs.values()):
         return Explanation(problem, [], [], {})
+    try:  # Solvers may build tables that grow with the problem.
+        context.device.check_room("the problem", sum(t.nbytes for t in problem.operands.values()))
+    except ArgumentError as error:
+        return Explanation(problem, [], [], {solver.name: str(error) for solver in solvers})
     records, rankings, refusals = store.lookup(Key.of(problem, context)), [], dict[str, str]()
     for prepared in False, True:
         use = attrs.evolve(context, prepared=prepared)
         ranking = Ranking(problem, use, solvers, records, named=named)
         options: dict[Solver, Option] = {}
         for choice in ranking:
-            options[choice.solver] = options.get(choice.solver) or _option(choice)
+            options[choice.solver] = options.get(choice.solver) or _option(choice, context)
         rankings.append(list(options.values()))
         refusals |= {s.name: ranking.reasons[s] for s in solvers if s not in options}
     return Explanation(problem, rankings[0], rankings[1], refusals)
 
 
-def _option(choice: Choice) -> Option:
+def _option(choice: Choice, context: Context) -> Option:
     config = json.loads(format_config(choice.config))
-    seconds = choice.seconds if choice.seconds < math.inf else None
+    cores = context.threads if choice.source == "estimate" else 1  # Estimates are for one core.
+    seconds = choice.seconds / cores if choice.seconds < math.inf else None
     return Option(
         choice.solver.name, config, choice.source, seconds, choice.workspace, choice.failure
     )
