@@ -1,6 +1,7 @@
 """Plans a convolution as a product of pixels with packed panels, for `simd.panels` to run."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,8 +12,9 @@ from kernelry.planning.costs import ceil_div, cpu_of, even_block
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.packing import pack_weights, packing_seconds
 from kernelry.problems import ConvProblem
-from kernelry.solvers import Context, Kernel, NativeStep, Solution
+from kernelry.solvers import Context, Kernel, NativeStep, Solution, private
 
+_MOST_WISHES = 4096
 _TASKS_PER_THREAD = 4  # so that the others can help a thread that falls behind
 
 
@@ -54,6 +56,13 @@ def depth_arguments(segments: int, run: int, most: int) -> dict[str, int]:
 def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
     """A thread's tasks are neighbours. If the weights are split, each thread keeps to its part."""
     return {"blocks": blocks, "splits": splits, "task_steps": (1, blocks)}
+
+
+def wish_arguments(problem: ConvProblem, context: Context) -> dict[str, Any]:
+    """Room for `simd.prefetch.Wishes`; none if the images stay in L2 anyway."""
+    images = 4 * (math.prod(problem.x) + math.prod(problem.y)) // context.threads
+    most = _MOST_WISHES if images > cpu_of(context).l2_bytes else 0
+    return {"wishes": private("wishes", most + 3, "int64"), "most_wishes": most}
 
 
 def share_work(pixels: int, most: int, panels: int, threads: int) -> tuple[int, int]:

@@ -9,7 +9,7 @@ therefore unroll and specialise, while `loop`, `when` and `branch` happen at run
 from kernelry.simd.activations import activate
 from kernelry.simd.control import Variable, branch, loop, loop_while, when
 from kernelry.simd.memory import Pointer, lane_masks, stack
-from kernelry.simd.staging import KernelFunction, staged
+from kernelry.simd.staging import KernelFunction, outlined, staged
 from kernelry.simd.tile import Tile, row_tiles
 from kernelry.simd.values import Value, constant, fma, iota, maximum, minimum, select, splat
 
@@ -29,6 +29,7 @@ __all__ = [
     "loop_while",
     "maximum",
     "minimum",
+    "outlined",
     "row_tiles",
     "select",
     "splat",

@@ -8,7 +8,8 @@ from typing import Any
 
 from kernelry.simd.control import loop
 from kernelry.simd.memory import Pointer
-from kernelry.simd.tile import Prefetcher, Tile, column_bias, row_tiles
+from kernelry.simd.prefetch import PanelPrefetcher
+from kernelry.simd.tile import Tile, column_bias, row_tiles
 from kernelry.simd.values import Value, minimum
 
 Locate = Callable[[Value, Sequence[Value]], list[Pointer]]
@@ -63,7 +64,7 @@ def multiply_panels(
         k = group * a.filters + column
         for block in depth_blocks(a):
             weights = a.packed + (panel * a.segments * a.run + block.offset) * width
-            ahead = Prefetcher(weights + block.depth * width, width, tiles)
+            ahead = PanelPrefetcher(weights + block.depth * width, width, tiles)
             for pixels in row_tiles(count, rows):
                 tile = Tile(len(pixels), vectors)
                 targets = [a.y + (pixel + p) * y_step + k for p in pixels]

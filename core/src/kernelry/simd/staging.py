@@ -1,10 +1,12 @@
 """Joins staged code to Numba: the types that both sides know, and `@staged`."""
 
+import copy
 import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
@@ -66,16 +68,19 @@ class _AddressModel(models.PrimitiveModel):
 class Arguments:
     """A step's arguments in staged code. Each is read from memory where it is used."""
 
-    def __init__(self, words: Pointer, kind: ArgumentsType) -> None:
-        self._words, self._fields = words, kind.fields
+    def __init__(self, words: ir.Value, kind: ArgumentsType) -> None:
+        self.ir, self._kind = words, kind
+
+    def __copy__(self) -> "Arguments":
+        return Arguments(self.ir, self._kind)
 
     def _read(self, word: int) -> Value:
-        value = self._words[word]
+        value = Pointer(self.ir, "int64")[word]
         value.ir.set_metadata("invariant.load", builder().module.add_metadata([]))
         return value
 
     def __getattr__(self, name: str) -> Any:
-        word, kind = self._fields[name]
+        word, kind = self._kind.fields[name]
         if isinstance(kind, types.UniTuple):
             return tuple(self._read(word + at) for at in range(kind.count))
         if isinstance(kind, PointerType):
@@ -85,7 +90,7 @@ class Arguments:
 
 def _from_numba(context: Any, value: Any, kind: types.Type) -> Any:
     if isinstance(kind, ArgumentsType):
-        return Arguments(Pointer(value, "int64"), kind)
+        return Arguments(value, kind)
     if isinstance(kind, PointerType):
         return Pointer(value, kind.element)
     if isinstance(kind, types.BaseTuple):
@@ -128,6 +133,25 @@ def staged(function: Callable[..., Any]) -> Any:
     typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     typer.__name__ = function.__name__
     return intrinsic(typer)
+
+
+def outlined(function: Callable[..., None], *operands: Any) -> None:
+    """Call a staged function that is compiled by itself, and so has all registers to itself.
+
+    Inlined, the constants of one stage of a kernel can crowd out the sums of the next. The function
+    may use no values but these operands: arguments, pointers and `Value`s.
+    """
+    caller, given = builder(), [operand.ir for operand in operands]
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
+    callee = ir.Function(caller.module, kind, caller.module.get_unique_name("stage"))
+    callee.attributes.add("noinline")
+    with setting(BUILDER, ir.IRBuilder(callee.append_basic_block())):
+        parameters = [copy.copy(operand) for operand in operands]
+        for parameter, value in zip(parameters, callee.args):
+            parameter.ir = value
+        function(*parameters)
+        builder().ret_void()
+    caller.call(callee, given)
 
 
 @infer_getattr

@@ -1,11 +1,14 @@
 """Notices data that a solver which mixes windows must leave to its exact fallback."""
 
+import functools
+from collections.abc import Sequence
+
 from kernelry.simd.control import Variable, when
 from kernelry.simd.memory import Pointer
 from kernelry.simd.values import Value, constant, maximum, minimum, splat
 
 # A float's exponent and first three bits of mantissa are its logarithm, in eighths of an octave.
-_OCTAVE = 8
+_LEVEL_SHIFT, _OCTAVE = 20, 8
 _ONE = 127 * _OCTAVE
 _OUTLIER = 11 * _OCTAVE  # 2048 times the typical value: well below the 10,000 that is promised
 _SAFE_RANGE = 50 * _OCTAVE  # Products of such numbers neither overflow nor vanish in a transform.
@@ -23,13 +26,15 @@ class Survey:
         zero = splat(constant(0, "int32"))
         self._largest, self._total, self._count = Variable(zero), Variable(zero), Variable(zero)
 
-    def see(self, vector: Value) -> Value:
-        """Note a float32 vector, one of at most a million, and return it."""
-        level = (vector.view("int32") >> 20) & 0x7FF
-        self._largest.value = maximum(self._largest.value, level)
-        self._total.value += level
-        self._count.value += minimum(level, 1)
-        return vector
+    def see(self, vectors: Sequence[Value], sample: Value | bool = True) -> None:
+        """Note float32 vectors, a million at most. Only a `sample` counts towards the mean."""
+        magnitudes = [vector.view("int32") & 0x7FFFFFFF for vector in vectors]
+        self._largest.value = functools.reduce(maximum, [*magnitudes, self._largest.value])
+        with when(sample):
+            for magnitude in magnitudes:
+                level = magnitude >> _LEVEL_SHIFT
+                self._total.value += level
+                self._count.value += minimum(level, 1)
 
     def report(
         self,
@@ -42,7 +47,8 @@ class Survey:
         """Add to a tally of four counters, if this survey `counts`. The last of all `reports` sets
         the flag to whether the data is unfit. No value was seen more than `repeats` times."""
         with when(counts):
-            (tally + _LARGEST).atomic("max", self._largest.value.reduce("smax").to("int64"))
+            largest = self._largest.value.reduce("smax") >> _LEVEL_SHIFT
+            (tally + _LARGEST).atomic("max", largest.to("int64"))
             (tally + _TOTAL).atomic("add", self._total.value.to("int64").reduce("add"))
             (tally + _COUNT).atomic("add", self._count.value.to("int64").reduce("add"))
         with when((tally + _REPORTS).atomic("add", 1) == reports - 1):

@@ -5,29 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from kernelry.simd.activations import activate
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
+from kernelry.simd.prefetch import LINE
 from kernelry.simd.values import Operand, Value, fma, maximum, minimum, splat
 
 Bias = Callable[[int, int, Mask], Value]
 """The bias of a tile's row and vector."""
-
-
-_LINE = 16  # float32 values in a cache line
-
-
-class Prefetcher:
-    """Brings the next panel of B into L2 at an even pace, while `tiles` tiles use this one.
-
-    It fetches at most `lines` cache lines for each row of B that a tile uses.
-    """
-
-    def __init__(self, panel: Pointer, width: int, tiles: Value, lines: int = 1) -> None:
-        self._panel, self._lines, self._at = panel, lines, Variable(0)
-        self._step = minimum((tiles * lines + width - 1) // (tiles * lines), _LINE)
-
-    def __call__(self, _: Value) -> None:
-        for _line in range(self._lines):
-            (self._panel + self._at.value).prefetch(2)
-            self._at.value += self._step
 
 
 class Tile:
@@ -65,7 +47,7 @@ class Tile:
     def expect(self, rows: Sequence[Pointer]) -> None:
         """Prefetch the tile's place in C, which then arrives while the sums are made."""
         for row in rows:
-            for at in range(0, self._vectors * self._lanes, _LINE):
+            for at in range(0, self._vectors * self._lanes, LINE):
                 (row + at).prefetch()
 
     def store(self, rows: Sequence[Pointer], step: int) -> None:

@@ -1,12 +1,12 @@
 """Transposition in registers, and the kernels that change the layout of activations and weights."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from kernelry.runtime.target import Target
 from kernelry.simd.control import branch, loop, when
 from kernelry.simd.emitter import target
-from kernelry.simd.memory import Mask, Pointer, lane_masks
+from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
 
@@ -46,26 +46,26 @@ def load_columns(source: Pointer, step: Value | int, rows: Value, mask: Mask) ->
     return transpose([(source + minimum(at, last) * step).load(mask) for at in range(source.lanes)])
 
 
-def store_some(vectors: list[Value], count: Value, store: Callable[[int, Value], None]) -> None:
-    """Call `store(index, vector)` for the first `count` vectors."""
+def some_of(vectors: list[Value], count: Value) -> Iterator[tuple[int, Value]]:
+    """Like `enumerate`, but the loop's body runs only for the first `count` vectors."""
     for all_of_them in branch(count >= len(vectors)):
         for at, vector in enumerate(vectors):
             with when(all_of_them or at < count):
-                store(at, vector)
+                yield at, vector
 
 
 def _transpose_square(
-    target: Pointer,
-    target_step: Value,
+    copy: Pointer,
+    copy_step: Value,
     source: Pointer,
     source_step: Value,
     rows: Value,
     columns: Value,
 ) -> None:
-    for (read,) in lane_masks(columns):
-        vectors = load_columns(source, source_step, rows, read)
-        for (write,) in lane_masks(rows):
-            store_some(vectors, columns, lambda at, v: (target + at * target_step).store(v, write))  # noqa: B023
+    vectors = load_columns(source, source_step, rows, lanes_below(columns))
+    for (mask,) in lane_masks(rows):
+        for at, vector in some_of(vectors, columns):
+            (copy + at * copy_step).store(vector, mask)
 
 
 def layout_kernel(target: Target) -> KernelFunction:
@@ -110,12 +110,9 @@ def pack_kernel(target: Target) -> KernelFunction:
             source = a.w + (group * a.filters + first + row) * a.depth
             packed = a.packed + panel * a.depth * a.pitch + lane
             for k in loop(start, minimum(start + a.block, a.depth), target.lanes):
-                for (mask,) in lane_masks(a.depth - k):
-                    store_some(
-                        load_columns(source + k, a.depth, filters - row, mask),
-                        a.depth - k,
-                        lambda at, vector: (packed + a.places[k + at] * a.pitch).store(vector),  # noqa: B023
-                    )
+                columns = load_columns(source + k, a.depth, filters - row, lanes_below(a.depth - k))
+                for at, vector in some_of(columns, a.depth - k):
+                    (packed + a.places[k + at] * a.pitch).store(vector)
 
     def pack(a: Any, task: int, thread: int) -> None:
         pack_block(a, task // a.blocks, task % a.blocks * a.block)

@@ -9,7 +9,7 @@ import attrs
 from kernelry.planning import costs, layouts, tiles
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry, zeros
-from kernelry.planning.panels import share_work, task_arguments
+from kernelry.planning.panels import share_work, task_arguments, wish_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Buffer,
@@ -31,6 +31,7 @@ from kernelry_winograd.transforms import LARGEST_INPUT_TILE, transforms
 
 _WORKSPACE_BYTES = 1900 << 10  # for each thread; what is left of 2 MiB is the fallback's
 _MOST_CHANNELS = 2048
+_SAMPLED_FROM = 1024  # pixels; from so many on, one row in four tells the typical magnitude
 
 
 @attrs.frozen
@@ -174,6 +175,8 @@ class Plan:
             "strip": private("strip", 1 if self.channels_last else self.inputs[0] * strip * lanes),
             "strip_step": strip * lanes,
             "zeros": zeros(lanes),
+            **wish_arguments(self.problem, self.context),
+            "unsampled": 3 if g.batch * g.x_pixels >= _SAMPLED_FROM else 0,
             "tally": counters("tally", 4),
             "unfit_weights": unfit_weights,
             "unfit": unfit,

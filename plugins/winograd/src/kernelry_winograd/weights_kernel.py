@@ -9,7 +9,7 @@ from kernelry.runtime.target import Target
 from kernelry.simd import KernelFunction, Pointer, Value, fma, loop, minimum, select, staged
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.survey import Survey
-from kernelry.simd.transpose import load_columns, store_some
+from kernelry.simd.transpose import load_columns, some_of
 
 
 def _mix(
@@ -40,13 +40,11 @@ def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction
                     source, a.channels * taps, a.filters - row, lanes_below(count)
                 )
                 real = lanes_below(a.filters - k - lane)
-
-                def store(at: int, vector: Value) -> None:
-                    channel, tap = divmod(square * lanes + at, taps)  # noqa: B023
-                    place = select(taps_first, square * lanes + at, tap * lanes + channel)  # noqa: B023
-                    (a.taps + place * a.width + lane).store(survey.see(select(real, vector, 0)))  # noqa: B023
-
-                store_some(columns, count, store)
+                survey.see([select(real, vector, 0) for vector in columns])
+                for at, vector in some_of(columns, count):
+                    channel, tap = divmod(square * lanes + at, taps)
+                    place = select(taps_first, square * lanes + at, tap * lanes + channel)
+                    (a.taps + place * a.width + lane).store(vector)
 
     @staged
     def transform(a: Any, task: Value) -> None:

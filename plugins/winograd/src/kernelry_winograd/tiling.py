@@ -1,0 +1,97 @@
+"""One tile's way into the transformed domain and back, in staged code. Vectors hold channels."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from kernelry.simd import Pointer, Value, activate, loop, minimum, stack
+from kernelry.simd.survey import Survey
+from kernelry.simd.windows import Run
+from kernelry_winograd.arithmetic import apply_by_columns, apply_by_rows
+from kernelry_winograd.transforms import transforms
+
+
+@attrs.frozen
+class Tiling:
+    """Pairs are (height, width)."""
+
+    lanes: int
+    outputs: tuple[int, int]
+    window: tuple[int, int]
+    vectors: int
+    activation: str | None
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple(count + taps - 1 for count, taps in zip(self.outputs, self.window))
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.inputs)
+
+    def input_box(self, a: Any, run: Run) -> tuple[Value, Value, Value]:
+        """The top, the left and the width of what a run of tiles reads, padding included."""
+        top = run.row * self.outputs[0] - a.before[1]
+        left = run.column * self.outputs[1] - a.before[2]
+        return top, left, run.count * self.outputs[1] + self.window[1] - 1
+
+    def output_box(self, a: Any, run: Run) -> tuple[Value, Value, Value]:
+        """The first pixel in its image, the rows and the columns that a run of tiles writes."""
+        top, left = run.row * self.outputs[0], run.column * self.outputs[1]
+        rows = minimum(a.y_size[1] - top, self.outputs[0])
+        return (
+            top * a.y_size[2] + left,
+            rows,
+            minimum(a.y_size[2] - left, run.count * self.outputs[1]),
+        )
+
+    def products(self, a: Any, tile: Value, lane: Value | int = 0) -> Pointer:
+        """`a.products` is [tile][vector][point]. One more vector a tile spreads the cache sets."""
+        return (
+            a.products + tile * ((self.vectors * self.points + 1) * self.lanes) + lane * self.points
+        )
+
+    def transform_input(
+        self,
+        a: Any,
+        run: Run,
+        tile: Value,
+        c: Value,
+        load_row: Callable[[Value], list[Value]],
+        survey: Survey,
+    ) -> None:
+        """Into `a.spectra`, which is [point][tile][channel]."""
+        (height, width), (plane, step) = self.inputs, a.spectra_steps
+        down, across = map(transforms, self.outputs, self.window)
+        half, spectrum = stack(self.points * self.lanes), a.spectra + (run.done + tile) * step + c
+        for i in loop(height):
+            row = load_row(i)
+            # The sample moves on with the tile and the channels, so that no pattern escapes it.
+            survey.see(row, (i + run.column + tile + c // self.lanes) & a.unsampled == 0)
+            for j, vector in enumerate(apply_by_rows(across.inputs, row)):
+                (half + (i + j * height) * self.lanes).store(vector)
+        for j in loop(width):
+            column = [(half + (j * height + i) * self.lanes).load() for i in range(height)]
+            for i, vector in enumerate(apply_by_rows(down.inputs, column)):
+                (spectrum + (j + i * width) * plane).store(vector)
+
+    def transform_output(
+        self,
+        products: Pointer,
+        bias: Value,
+        rows: Value,
+        store_row: Callable[[Value, list[Value]], None],
+    ) -> None:
+        height, width = self.inputs
+        down, across = map(transforms, self.outputs, self.window)
+        half = stack(self.points * self.lanes)
+        for j in loop(width):
+            column = [(products + (j + i * width) * self.lanes).load() for i in range(height)]
+            for i, vector in enumerate(apply_by_columns(down.outputs, column)):
+                (half + (j + i * width) * self.lanes).store(vector)
+        for i in loop(rows):
+            row = [(half + (i * width + j) * self.lanes).load() for j in range(width)]
+            row = apply_by_columns(across.outputs, row)
+            store_row(i, [activate(vector + bias, self.activation) for vector in row])
