@@ -7,10 +7,16 @@ from kernelry.testing import Effort, check_solver
 
 LONG = Effort(problems=600, cases=8, kernels=300)
 
+# These have a kernel for each window, so fewer of the drawn problems find theirs compiled.
+EFFORTS = {
+    "direct.channelwise": Effort(problems=200, kernels=32),
+    "winograd.fused": Effort(problems=120, cases=3),
+}
+
 
 @pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])
 def test_solver_conforms(name, request):
-    effort = LONG if request.config.getoption("--long") else Effort()
+    effort = LONG if request.config.getoption("--long") else EFFORTS.get(name, Effort())
     cases = check_solver(name, effort=effort, seed=request.config.getoption("--seed"))
     assert len({case.problem for case in cases}) >= 25
 

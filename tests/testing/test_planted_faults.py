@@ -162,6 +162,40 @@ def test_a_planted_fault_is_found_in_its_config_alone(install, fault, finding):
     assert all(line.startswith('toy.planted {"variant": 2}') for line in found.splitlines())
 
 
+@attrs.frozen
+class Altered:
+    """One of our own solvers, with something done to its steps."""
+
+    solver: object
+    alter: object
+    name, primitive, exact = "toy.altered", "conv", False
+
+    @hookimpl
+    def is_applicable(self, problem, context):
+        return self.solver.is_applicable(problem, context)
+
+    @hookimpl
+    def get_solution(self, problem, context):
+        config = self.solver.default_config(problem, context)
+        solution = self.solver.solution(problem, context, config)
+        return attrs.evolve(solution, steps=self.alter(solution.steps))
+
+
+def test_a_native_kernel_that_does_one_task_too_many(install, registry):
+    def overrun(steps):
+        return [attrs.evolve(step, tasks=step.tasks + 1) for step in steps]
+
+    install(Altered(*registry.select("naive.conv"), overrun))
+    with pytest.raises(ConformanceError, match="SIGSEGV"):
+        check_solver("toy", ONE)
+
+
+def test_winograd_without_its_fallback(install, registry):
+    install(Altered(*registry.select("winograd.fused"), lambda all: [s for s in all if not s.when]))
+    with pytest.raises(ConformanceError, match="on data with"):
+        check_solver("toy", [ConvProblem.of((1, 64, 28, 28), (64, 64, 3, 3), padding=1)])
+
+
 def test_an_output_that_is_never_written(install):
     class Idle(Planted):
         @hookimpl

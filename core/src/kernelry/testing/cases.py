@@ -1,7 +1,9 @@
 """Decides which configs run on which problems. Compiling is the cost, so kernels are rationed."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from random import Random
 from typing import Any
 
 import attrs
@@ -10,6 +12,8 @@ from kernelry.problems import Problem
 from kernelry.solvers import Context, Kernel, NativeStep, Solution
 from kernelry.solvers.solver import Solver, format_config
 from kernelry.tuning.choose import context_for
+
+_LOOKS = 5  # at cases for each that is taken; a look means planning it
 
 
 @attrs.frozen
@@ -22,8 +26,8 @@ class Effort:
     cases: int = 4
     """How many run on each problem: a case is a config, either plain or prepared."""
 
-    kernels: int = 24
-    """How many may be compiled for the sake of variety."""
+    kernels: int = 12
+    """How many may be compiled for variety, beyond those that the configs need."""
 
 
 @attrs.frozen
@@ -39,10 +43,11 @@ class Case:
     def solution(self, threads: int = 1) -> Solution:
         return self.solver.solution(self.problem, self.context(threads), self.config)
 
-    def kernels(self) -> set[Kernel]:
+    def kernels(self) -> frozenset[Kernel]:
+        """Without a fallback's, which belong to another solver."""
         solution = self.solution()
         steps = solution.prepare + solution.steps
-        return {step.kernel for step in steps if isinstance(step, NativeStep)}
+        return frozenset(s.kernel for s in steps if isinstance(s, NativeStep) and not s.when)
 
     def __str__(self) -> str:
         how = "prepared" if self.prepared else "plain"
@@ -59,29 +64,41 @@ def all_cases(solver: Solver, problem: Problem) -> list[Case]:
     ]
 
 
-def rationed_cases(solver: Solver, problems: Sequence[Problem], effort: Effort) -> list[Case]:
-    """For each problem a default config and those that have run least; then any that never ran."""
-    chosen: list[Case] = []
-    compiled: set[Kernel] = set()
-    runs: Counter[tuple[Any, bool]] = Counter()
-    offers: dict[tuple[Any, bool], list[Case]] = defaultdict(list)
-
-    def take(case: Case) -> None:
-        chosen.append(case)
-        compiled.update(case.kernels())
-        runs[case.config, case.prepared] += 1
-
-    for number, problem in enumerate(problems, 1):
-        cases = all_cases(solver, problem)
-        for case in cases:
-            offers[case.config, case.prepared].append(case)
+def rationed_cases(
+    solver: Solver, problems: Sequence[Problem], effort: Effort, random: Random
+) -> list[Case]:
+    """Every config once; then for each problem a default config and others, if kernels are left."""
+    offers = [all_cases(solver, problem) for problem in dict.fromkeys(problems)]
+    chosen, compiled = _one_of_each_config(list(itertools.chain(*offers)), random)
+    needed = len(compiled)
+    for number, cases in enumerate(offers, 1):
+        allowance = needed + effort.kernels * number / len(offers)
         default = min(cases, key=lambda case: case.prepared != number % 2)
-        cases.sort(key=lambda case: (case is not default, runs[case.config, case.prepared]))
-        full, allowance = len(chosen) + effort.cases, effort.kernels * number / len(problems)
-        for case in cases:
-            if len(chosen) < full and (len(compiled) < allowance or case.kernels() <= compiled):
-                take(case)
-    for key, cases in offers.items():
-        if not runs[key]:
-            take(min(cases, key=lambda case: len(case.kernels() - compiled)))
-    return sorted(chosen, key=lambda case: problems.index(case.problem))
+        taken = 0
+        for case in default, *_some(cases, _LOOKS * effort.cases, random):
+            if taken == effort.cases:
+                break
+            if case not in chosen and (len(compiled) < allowance or case.kernels() <= compiled):
+                chosen.add(case)
+                compiled |= case.kernels()
+                taken += 1
+    return [case for cases in offers for case in cases if case in chosen]
+
+
+def _one_of_each_config(cases: list[Case], random: Random) -> tuple[set[Case], set[Kernel]]:
+    """With few kernels, and common ones, which other problems can then use for nothing."""
+    by_config = defaultdict(list)
+    for case in cases:
+        by_config[case.config, case.prepared].append(case)
+    chosen, compiled = set[Case](), set[Kernel]()
+    for alike in by_config.values():
+        needs = {case: case.kernels() - compiled for case in _some(alike, 2 * _LOOKS, random)}
+        sharing = Counter(needs.values())
+        best = min(needs, key=lambda case: (len(needs[case]), -sharing[needs[case]]))
+        chosen.add(best)
+        compiled |= needs[best]
+    return chosen, compiled
+
+
+def _some(cases: list[Case], count: int, random: Random) -> list[Case]:
+    return random.sample(cases, min(count, len(cases)))

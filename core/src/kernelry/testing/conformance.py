@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from random import Random
 
 from kernelry.errors import ArgumentError
 from kernelry.problems import Problem
@@ -51,7 +52,7 @@ def _cases(solver: Solver, given: list[Problem] | None, effort: Effort, seed: in
     if given is not None:
         return [case for problem in given for case in all_cases(solver, problem)]
     drawn = list(itertools.islice(draw_problems(solver, seed), effort.problems))
-    return rationed_cases(solver, drawn, effort)
+    return rationed_cases(solver, drawn, effort, Random(seed))
 
 
 def _fault_of(case: Case) -> str | None:
