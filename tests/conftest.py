@@ -97,11 +97,12 @@ def install(registry, toy_plugin):
 @pytest.fixture
 def python():
     """`python(code, NAME=value)` runs code in a new process, which must succeed, and returns it."""
+    support = {"PYTHONPATH": str(Path(__file__).with_name("support"))}
 
     def run(code, **environment):
         process = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(code)],
-            env=os.environ | {name: str(value) for name, value in environment.items()},
+            env=os.environ | support | {name: str(value) for name, value in environment.items()},
             capture_output=True,
             text=True,
             timeout=120,

@@ -1,0 +1,39 @@
+"""Loads and stores: masks, and the 16-bit types."""
+
+import numpy as np
+import pytest
+
+from convolving import normal
+from kernelry.problems import Tensor
+from kernelry.problems.tensor import numpy_dtype
+from kernelry.solvers import Kernel, NativeStep
+from kernelry.testing.fences import fenced
+from toy_steps import operand, run
+
+
+def converted(values, dtype):
+    x = fenced(values, Tensor.dense(values.shape, values.dtype.name), "end")
+    y = fenced(0, Tensor.dense(values.shape, dtype), "end")
+    arguments = {"x": operand("x", x), "y": operand("y", y), "count": len(x)}
+    run([NativeStep(Kernel("toy_kernels:copy_kernel"), arguments)], x=x, y=y)
+    return y
+
+
+def test_a_masked_vector_touches_nothing_past_its_end():
+    for count in range(1, 35):
+        assert np.array_equal(converted(normal(count), "float32"), normal(count))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_16_bit_value_widens_exactly(dtype):
+    values = np.arange(1 << 16, dtype=np.uint16).view(numpy_dtype(dtype))
+    np.testing.assert_array_equal(converted(values, "float32"), values.astype("float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_narrowing_rounds_to_nearest_even(dtype):
+    ties = np.arange(1 << 20, dtype=np.uint32) << 12
+    values = np.concatenate([ties - 1, ties, ties + 1]).view(np.float32)
+    with np.errstate(all="ignore"):
+        expected = values.astype(numpy_dtype(dtype)).astype("float32")
+    np.testing.assert_array_equal(converted(values, dtype).astype("float32"), expected)

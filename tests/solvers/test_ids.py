@@ -1,0 +1,66 @@
+"""Manifests, and the ids that they give out."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from kernelry.solvers import ids
+
+ROOT = Path(__file__).parents[2]
+
+# Users keep these in scripts and databases. Add lines; never change or delete one.
+BLOCKS = {"naive": 1, "direct": 2, "gemm": 3, "implicit_gemm": 4, "winograd": 5}
+RELEASED = {
+    1001: "naive.conv",
+    2001: "direct.channelwise",
+    2002: "direct.stem",
+    2003: "direct.planar",
+    3001: "gemm.pointwise",
+    3002: "gemm.im2col",
+    3003: "gemm.planes",
+    4001: "implicit_gemm.indirect",
+    5001: "winograd.fused",
+    988_762_698_713_001: "cuda.implicit_gemm",
+}
+
+
+def test_the_families_keep_their_blocks():
+    manifest = Path(ids.__file__).with_name("ids.toml")
+    assert list(tomllib.loads(manifest.read_text())["families"].items()) == list(BLOCKS.items())
+
+
+def test_every_line_of_our_manifests_is_pinned():
+    manifests = [*ROOT.glob("plugins/*/src/*/ids.toml"), *ROOT.glob("contrib/*/src/*/ids.toml")]
+    entries = [entry for path in manifests for entry in ids.read_manifest(path)[1]]
+    assert sorted((entry.id, entry.name) for entry in entries) == sorted(RELEASED.items())
+
+
+def test_an_outside_family_has_a_fixed_block_whose_ids_are_exact_in_json():
+    assert ids.block_of("acme") == 559_071_604_103
+    blocks = {ids.block_of(f"vendor{number}") for number in range(2000)}
+    assert len(blocks) == 2000
+    assert min(blocks) > max(BLOCKS.values())
+    assert (max(blocks) + 1) * ids.BLOCK < 2**53
+
+
+@pytest.mark.parametrize(
+    ("family", "lines", "message"),
+    [
+        ("acme", '{number = 0, name = "a"}', "number=0 must be from 1 to 999"),
+        ("acme", '{number = 1000, name = "a"}', "number=1000"),
+        ("acme", '{number = true, name = "a"}', "number=True"),
+        ("acme", '{name = "a"}', "number=None"),
+        ("acme", '{number = 1, name = "a.b"}', "name='a.b'"),
+        ("acme", '{number = 1, name = "a"}, {number = 1, name = "b"}', "acme.b repeats"),
+        ("acme", '{number = 1, name = "a"}, {number = 2, name = "a"}', "acme.a repeats"),
+        ("acme", '{number = 1, name = "a", removed = true}, {number = 1, name = "b"}', "repeats"),
+        ("Acme Inc", "", "family='Acme Inc'"),
+    ],
+)
+def test_a_bad_manifest_is_refused(family, lines, message, tmp_path):
+    path = tmp_path / "ids.toml"
+    path.write_text(f'family = "{family}"\nsolvers = [{lines}]')
+    with pytest.raises(ValueError, match=message) as caught:
+        ids.read_manifest(path)
+    assert str(path) in str(caught.value)
