@@ -3,7 +3,6 @@
 import contextlib
 import io
 import multiprocessing
-import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -84,10 +83,12 @@ def test_a_home_that_cannot_be_created(path, monkeypatch):
     survives("cannot be written")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can write any file")
 def test_a_read_only_file(path):
-    path.chmod(0o444)
-    survives("cannot be written")
+    content = bytearray(path.read_bytes())
+    content[18] = 3  # SQLite's own mark of a read-only file, since chmod would not stop root.
+    path.write_bytes(content)
+    assert kr.explain(TEXT).solver == "toy.quiet"
+    survives("cannot be written: .*readonly")
 
 
 def test_a_senseless_row_hides_no_other(path):

@@ -25,7 +25,7 @@ _HOPELESS_ESTIMATE = 10.0  # and by an estimate, which may be far off
 _TOO_LONG_TO_TRY = 0.5  # seconds; a shorter run is cheap enough to prove an estimate wrong
 _LONG_RUN = 0.02  # seconds; such a run outlasts a hiccup of the machine, and warms its own caches
 _PROBES, _PROBE_SECONDS = 3, 1e-3
-_FINAL_MARGINS = (3, 3, 1.5, 1.5, 1.25, 1.25, 1.25, 1.1, 1.1, 1.1, 1.1, 1.1)  # one for each round
+_FINAL_MARGINS = (8, 8, 3, 1.5, 1.5, 1.25, 1.25, 1.1, 1.1, 1.1, 1.1, 1.1)  # one for each round
 _FINAL_SECONDS, _ALL_FINALS_SECONDS = 4e-3, 2.0
 _FINALISTS = 4  # for each solver and use
 
@@ -174,7 +174,7 @@ class Contest:
             }
             for trial, entry in close.items():
                 try:
-                    if trial.run and entry.trials:
+                    if trial.run and entry.status == "timed":
                         if trial.seconds < _LONG_RUN:
                             trial.run()  # The last one has left its own data in the caches.
                         self._time(trial, _FINAL_SECONDS)
