@@ -58,10 +58,9 @@ def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
     return {"blocks": blocks, "splits": splits, "task_steps": (1, blocks)}
 
 
-def wish_arguments(problem: ConvProblem, context: Context) -> dict[str, Any]:
-    """Room for `simd.prefetch.Wishes`; none if the images stay in L2 anyway."""
-    images = 4 * (math.prod(problem.x) + math.prod(problem.y)) // context.threads
-    most = _MOST_WISHES if images > cpu_of(context).l2_bytes else 0
+def wish_arguments(problem: ConvProblem, cache_bytes: int) -> dict[str, Any]:
+    """Room for `simd.prefetch.Wishes`; none if the images fit in a cache that is near enough."""
+    most = _MOST_WISHES if 4 * (math.prod(problem.x) + math.prod(problem.y)) > cache_bytes else 0
     return {"wishes": private("wishes", most + 3, "int64"), "most_wishes": most}
 
 

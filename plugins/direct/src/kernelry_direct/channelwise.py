@@ -9,7 +9,7 @@ from kernelry.planning import costs, layouts
 from kernelry.planning.costs import ceil_div, cpu_of, even_block
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.packing import pack_weights, packing_seconds
-from kernelry.planning.panels import share_work, task_arguments
+from kernelry.planning.panels import share_work, task_arguments, wish_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -121,6 +121,7 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
     arguments = {
         **g.arguments(problem),
         **task_arguments(blocks, splits),
+        **wish_arguments(problem, costs.LAST_LEVEL_BYTES),
         "packed": weights,
         "vectors": vectors,
         "lines": lines,

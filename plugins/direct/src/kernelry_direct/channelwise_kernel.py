@@ -14,8 +14,10 @@ from kernelry.simd import (
     minimum,
     row_tiles,
     staged,
+    when,
 )
 from kernelry.simd.panels import block_and_split, share
+from kernelry.simd.prefetch import Wishes
 from kernelry.simd.tile import column_bias
 from kernelry.simd.windows import Run, input_position, point_at_pixels, runs, window_rows
 
@@ -75,10 +77,21 @@ def channelwise_kernel(
                 start = input_position(a, 2, column, at)
                 point_at_pixels(a, table, row, width, start, step, (count + pixels) * stride + taps)
 
+    def wish_next_row(a: Any, run: Run, y: Pointer, column: Value, count: Value) -> None:
+        """A tile hops from pixel to pixel, which hides from the hardware that rows are streams."""
+        wishes, step = Wishes(a.wishes, a.most_wishes), a.groups * channels
+        plane = run.image * a.x_size[0] + input_position(a, 0, run.plane, a.window[0] - 1)
+        last = input_position(a, 1, run.row + 1, a.window[1] - 1)
+        for row in loop(last - minimum(a.stride[1], a.window[1]) + 1, last + 1):
+            pixel = (plane * a.x_size[1] + row) * a.x_size[2] + input_position(a, 2, column, 0)
+            wishes.add(a.x + pixel * step, (count * a.stride[2] + a.before[2]) * step)
+        wishes.add(y + a.y_size[2] * a.groups * filters, count * a.groups * filters)
+
     @staged
     def convolve(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
         first_vector, vectors = share(a.vectors, split, a.splits)
+        wishes = Wishes(a.wishes, a.most_wishes)
         for run in runs(*share(a.lines, block, a.blocks), (*a.y_size[:2], a.pieces)):
             row = (run.image * a.y_size[0] + run.plane) * a.y_size[1] + run.row
             for piece in loop(run.column, run.column + run.count):
@@ -86,8 +99,13 @@ def channelwise_kernel(
                 count = minimum(a.y_size[2] - column, a.columns)
                 point_at_windows(a, run, column, count)
                 y = a.y + (row * a.y_size[2] + column) * (a.groups * filters)
+                wishes.clear()
+                with when(a.most_wishes > 0):
+                    wish_next_row(a, run, y, column, count)
+                wishes.spread_over((count + pixels - 1) // pixels * vectors)
                 for some in row_tiles(count, pixels):
                     for vector in loop(first_vector, first_vector + vectors):
+                        wishes.fetch()
                         compute_tile(a, y, some, vector)
 
     return lambda a, task, thread: convolve(a, task)

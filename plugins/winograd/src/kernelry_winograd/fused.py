@@ -175,7 +175,7 @@ class Plan:
             "strip": private("strip", 1 if self.channels_last else self.inputs[0] * strip * lanes),
             "strip_step": strip * lanes,
             "zeros": zeros(lanes),
-            **wish_arguments(self.problem, self.context),
+            **wish_arguments(self.problem, cpu_of(self.context).l2_bytes * self.context.threads),
             "unsampled": 3 if g.batch * g.x_pixels >= _SAMPLED_FROM else 0,
             "tally": counters("tally", 4),
             "unfit_weights": unfit_weights,

@@ -1,0 +1,1 @@
+"""The benchmark suite: `python -m tests.benchmarks`. It needs torch, and a quiet machine."""
