@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 CYCLE = 1 / 3.6e9
 """Seconds. A core does two vector multiply-adds in one."""
 
-LAST_LEVEL_BYTES = 16 << 20
+NEAR_BYTES = 8 << 20
+"""What one can count on finding in the last level of cache, which other cores use too."""
 
 
 def cpu_of(context: Context) -> "Cpu":
@@ -32,7 +33,7 @@ def memory_cycles(nbytes: float, footprint: float, context: Context) -> float:
     """The cycles to move bytes that belong to a working set of `footprint` bytes."""
     if footprint <= 0.75 * cpu_of(context).l2_bytes:
         return nbytes / 48
-    return nbytes / (20 if footprint <= LAST_LEVEL_BYTES else 9)
+    return nbytes / (20 if footprint <= NEAR_BYTES else 9)
 
 
 def operand_bytes(problem: Problem) -> int:

@@ -70,10 +70,11 @@ class Geometry:
         return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
 
     def arguments(self, problem: ConvProblem) -> dict[str, Any]:
-        """The fields, x, y and the bias, as arguments of a step."""
+        """The fields, the pixels of an image, x, y and the bias, as arguments of a step."""
         buffers = operands(problem)
         arrays = {"x": buffers["x"], "y": buffers["y"], "bias": bias_of(problem)}
-        return arrays | attrs.asdict(self, recurse=False)
+        pixels = {"x_pixels": self.x_pixels, "y_pixels": self.y_pixels}
+        return arrays | attrs.asdict(self, recurse=False) | pixels
 
 
 def bias_of(problem: ConvProblem) -> Buffer:

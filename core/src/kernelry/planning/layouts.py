@@ -40,13 +40,18 @@ def through_channels_last(
     last = attrs.evolve(problem, channels_last=True)
     if suits(problem, channels_last=True):
         return solve(last)
-    solve, buffers = functools.cache(solve), operands(problem)
-    parts = []
-    for piece, x_start, y_start in _pieces(last, _PIECE_BYTES * context.threads):
+
+    @functools.cache
+    def solve_piece(piece: ConvProblem) -> tuple[Buffer, Solution, Buffer]:
         x, y = shared("x", piece.x), shared("y", piece.y)
+        return x, solve(piece).bind("piece", x=x, y=y), y
+
+    buffers, parts = operands(problem), []
+    for piece, x_start, y_start in _pieces(last, _PIECE_BYTES * context.threads):
+        x, solution, y = solve_piece(piece)
         parts += [
             _transposition(buffers["x"] + x_start, x, context, to_last=True),
-            solve(piece).bind("piece", x=x, y=y),
+            solution,
             _transposition(buffers["y"] + y_start, y, context, to_last=False),
         ]
     return Solution.chain(*parts)

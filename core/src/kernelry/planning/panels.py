@@ -58,7 +58,7 @@ def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
     return {"blocks": blocks, "splits": splits, "task_steps": (1, blocks)}
 
 
-def wish_arguments(problem: ConvProblem, cache_bytes: int) -> dict[str, Any]:
+def wish_arguments(problem: ConvProblem, cache_bytes: float) -> dict[str, Any]:
     """Room for `simd.prefetch.Wishes`; none if the images fit in a cache that is near enough."""
     most = _MOST_WISHES if 4 * (math.prod(problem.x) + math.prod(problem.y)) > cache_bytes else 0
     return {"wishes": private("wishes", most + 3, "int64"), "most_wishes": most}
@@ -125,6 +125,7 @@ def panel_solution(
             **g.arguments(problem),
             **depth_arguments(segments, g.depth // segments, config.depth),
             **task_arguments(blocks, splits),
+            **wish_arguments(problem, costs.NEAR_BYTES),
             "packed": weights,
             "panels": panels,
             "pixels": g.batch * g.y_pixels,

@@ -88,7 +88,12 @@ def tanh(x: Value) -> Value:
 def _scaled_tail(t: float) -> float:
     """The normal distribution's tail beyond z, over exp(-z^2 / 2) and t = shift / (shift + z)."""
     z = _ERFC_SHIFT / t - _ERFC_SHIFT
-    return math.erfc(z / math.sqrt(2)) * math.exp(z * z / 2) / (2 * t)
+    if z < 2:
+        return math.erfc(z / math.sqrt(2)) * math.exp(z * z / 2) / (2 * t)
+    fraction = z  # Laplace's continued fraction: the product above would lose z^2 ulps.
+    for term in range(200, 0, -1):
+        fraction = z + term / fraction
+    return 1 / (math.sqrt(2 * math.pi) * fraction * t)
 
 
 def normal_cdf(x: Value) -> Value:

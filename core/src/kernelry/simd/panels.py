@@ -8,9 +8,10 @@ from typing import Any
 
 from kernelry.simd.control import loop
 from kernelry.simd.memory import Pointer
-from kernelry.simd.prefetch import PanelPrefetcher
+from kernelry.simd.prefetch import PanelPrefetcher, Wishes
 from kernelry.simd.tile import Tile, column_bias, row_tiles
 from kernelry.simd.values import Value, minimum
+from kernelry.simd.windows import wish_pixels
 
 Locate = Callable[[Value, Sequence[Value]], list[Pointer]]
 """Where a segment of the sum starts for some pixels. Its `a.run` values are contiguous."""
@@ -59,6 +60,9 @@ def multiply_panels(
     width, y_step = vectors * a.y.lanes, a.groups * a.filters
     first_panel, panels = share(a.groups * a.panels, split, a.splits)
     tiles = (count + rows - 1) // rows
+    wishes, blocks = Wishes(a), (a.segments * a.run - 1) // (a.segment_block * a.run_block) + 1
+    with wishes.renew(panels * blocks * tiles):
+        wish_pixels(a, wishes, pixel + count, count, a.splits == 1)
     for panel in loop(first_panel, first_panel + panels):
         group, column = panel // a.panels, panel % a.panels * width
         k = group * a.filters + column
@@ -66,6 +70,7 @@ def multiply_panels(
             weights = a.packed + (panel * a.segments * a.run + block.offset) * width
             ahead = PanelPrefetcher(weights + block.depth * width, width, tiles)
             for pixels in row_tiles(count, rows):
+                wishes.fetch()
                 tile = Tile(len(pixels), vectors)
                 targets = [a.y + (pixel + p) * y_step + k for p in pixels]
                 tile.expect(targets)

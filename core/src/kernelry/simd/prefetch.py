@@ -1,8 +1,12 @@
 """Fetching memory while the arithmetic runs, for patterns that the hardware does not foresee."""
 
-from kernelry.simd.control import Variable, loop
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from kernelry.simd.control import Variable, loop, when
 from kernelry.simd.memory import Pointer
-from kernelry.simd.values import Operand, Value, maximum, minimum
+from kernelry.simd.values import Operand, Value, minimum
 
 LINE = 16
 """The float32 values in a cache line."""
@@ -28,16 +32,21 @@ class PanelPrefetcher:
 
 
 class Wishes:
-    """A list of memory that will be needed soon, which is fetched into L2 a little at a time.
+    """A list of memory that will be needed soon, which is fetched a little at a time.
 
-    It lives in `capacity` + 3 words of scratch space. What does not fit is not fetched.
+    `planning.panels.wish_arguments` gives it room, if any. What does not fit is not fetched.
     """
 
-    def __init__(self, words: Pointer, capacity: Value) -> None:
-        self._words, self._capacity = words, capacity
+    def __init__(self, a: Any) -> None:
+        self._words, self._capacity = a.wishes, a.most_wishes
 
-    def clear(self) -> None:
-        self._words[_NEXT] = self._words[_END] = 0
+    @contextlib.contextmanager
+    def renew(self, calls: Value) -> Iterator[None]:
+        """What the `with` block adds is fetched by the next `calls` calls of `fetch`."""
+        with when(self._capacity > 0):
+            self._words[_NEXT] = self._words[_END] = 0
+            yield
+            self._words[_PACE] = self._words[_END] // calls + 1
 
     def add(self, start: Pointer, count: Operand) -> None:
         end, step = Variable(self._words[_END]), _CHUNK_LINES * LINE
@@ -46,14 +55,11 @@ class Wishes:
             end.value += 1
         self._words[_END] = end.value
 
-    def spread_over(self, calls: Value) -> None:
-        """Have the whole list fetched by so many calls of `fetch`."""
-        self._words[_PACE] = self._words[_END] // maximum(calls, 1) + 1
-
-    def fetch(self) -> None:
-        first = self._words[_NEXT]
-        self._words[_NEXT] = stop = minimum(first + self._words[_PACE], self._words[_END])
-        for at in loop(first, stop):
-            chunk = Pointer.at(self._words[_CHUNKS + at], "float32")
-            for line in range(_CHUNK_LINES):
-                (chunk + line * LINE).prefetch(2)
+    def fetch(self, level: int = 2) -> None:
+        with when(self._capacity > 0):
+            first = self._words[_NEXT]
+            self._words[_NEXT] = stop = minimum(first + self._words[_PACE], self._words[_END])
+            for at in loop(first, stop):
+                chunk = Pointer.at(self._words[_CHUNKS + at], "float32")
+                for line in range(_CHUNK_LINES):
+                    (chunk + line * LINE).prefetch(level)

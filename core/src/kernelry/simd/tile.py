@@ -34,13 +34,15 @@ class Tile:
         panel: Pointer,
         depth: Operand,
         ahead: Callable[[Value], None] | None = None,
+        pitch: Value | None = None,
     ) -> None:
-        """Add contiguous rows of A times a panel of B, which is `depth` rows of the tile's width.
+        """Add contiguous rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
 
         `ahead(k)` may prefetch: between the multiplications, that costs nothing.
         """
+        step = self._vectors * self._lanes if pitch is None else pitch
         for k in loop(depth):
-            self.add_product([row[k] for row in rows], panel + k * (self._vectors * self._lanes))
+            self.add_product([row[k] for row in rows], panel + k * step)
             if ahead:
                 ahead(k)
 
@@ -50,11 +52,18 @@ class Tile:
             for at in range(0, self._vectors * self._lanes, LINE):
                 (row + at).prefetch()
 
-    def store(self, rows: Sequence[Pointer], step: int) -> None:
-        """Write the whole tile as it is, with each row's vectors `step` apart."""
-        for row, sums in zip(rows, self.sums):
-            for at, total in enumerate(sums):
-                (row + at * step).store(total.value)
+    def accumulate(self, rows: Sequence[Pointer], step: int, first: Value) -> None:
+        """Add the whole tile to scratch rows, whose vectors are `step` apart, or be the `first`."""
+        cells = [
+            (row + j * step, total)
+            for row, sums in zip(rows, self.sums)
+            for j, total in enumerate(sums)
+        ]
+        with when(~first):
+            for at, total in cells:
+                total.value += at.load()
+        for at, total in cells:
+            at.store(total.value)
 
     def finish(
         self,

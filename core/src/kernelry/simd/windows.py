@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kernelry.simd.control import Variable, loop, loop_while
+from kernelry.simd.control import Variable, loop, loop_while, when
 from kernelry.simd.emitter import target
 from kernelry.simd.memory import Pointer, lanes_below
+from kernelry.simd.prefetch import Wishes
 from kernelry.simd.values import Operand, Value, iota, minimum, select
 
 
@@ -59,6 +60,20 @@ def window_rows(a: Any, run: Run) -> Iterator[tuple[Value, Value, Value]]:
             plane, row = input_position(a, 0, run.plane, i), input_position(a, 1, run.row, j)
             pixel, width = input_row(a, plane, row)
             yield i * a.window[1] + j, image + pixel, width
+
+
+def wish_pixels(a: Any, wishes: Wishes, first: Value, count: Value, outputs: Value | bool) -> None:
+    """Wish for what channels-last output pixels read and the row above them did not; perhaps for
+    those `outputs` too."""
+    step = a.groups * a.channels
+    for run in runs(first, count, a.y_size):
+        plane = run.image * a.x_size[0] + input_position(a, 0, run.plane, a.window[0] - 1)
+        last = input_position(a, 1, run.row, a.window[1] - 1)
+        for row in loop(last - minimum(a.stride[1], a.window[1]) + 1, last + 1):
+            pixel = (plane * a.x_size[1] + row) * a.x_size[2] + input_position(a, 2, run.column, 0)
+            wishes.add(a.x + pixel * step, (run.count * a.stride[2] + a.before[2]) * step)
+    with when(outputs):
+        wishes.add(a.y + first * a.groups * a.filters, count * a.groups * a.filters)
 
 
 def point_at_pixels(

@@ -43,10 +43,6 @@ def _find_band(a: Any, number: Value) -> tuple[Value, Band]:
     return grids, Band(plane, row, column, rows, columns, pixel)
 
 
-def _volume(size: tuple[Value, ...]) -> Value:
-    return size[0] * size[1] * size[2]
-
-
 def stem_kernel(target: Target, **tile: Any) -> KernelFunction:
     @staged
     def convolve(a: Any, task: Value) -> None:
@@ -57,14 +53,14 @@ def stem_kernel(target: Target, **tile: Any) -> KernelFunction:
         for i in loop(a.window[0]):
             for j in loop(height):
                 row, width = input_row(a, input_position(a, 0, band.plane, i), top + j)
-                source = a.x + (image * _volume(a.x_size) + row) * a.channels
+                source = a.x + (image * a.x_pixels + row) * a.channels
                 copy = a.padded + (i * height + j) * pitch
                 copy_padded(copy, source, left * a.channels, 1, width * a.channels, pitch)
 
         def locate(segment: Value, pixels: Sequence[Value]) -> list[Pointer]:
             return [a.padded + a.segment_offsets[segment] + a.pixel_offsets[at] for at in pixels]
 
-        first = image * _volume(a.y_size) + band.pixel
+        first = image * a.y_pixels + band.pixel
         multiply_panels(a, locate, first, band.rows * band.columns, split, **tile)
 
     return lambda a, task, thread: convolve(a, task)
@@ -81,7 +77,7 @@ def _copy_phases(a: Any, x: Pointer, band: Band, stride: int) -> None:
                 copy = a.padded + ((c * a.window[0] + i) * a.phase_count + phase) * height * pitch
                 for j in loop(height):
                     row, width = input_row(a, plane, top + j * a.stride[1])
-                    source = x + c * _volume(a.x_size) + row
+                    source = x + c * a.x_pixels + row
                     copy_padded(copy + j * pitch, source, left, a.stride[2], width, pitch, stride)
 
 
@@ -114,12 +110,12 @@ def planar_kernel(
         share, band = _find_band(a, task)
         first = share * a.sheets_per_task  # A sheet is one group of one image.
         for sheet in loop(first, minimum(first + a.sheets_per_task, a.batch * a.groups)):
-            _copy_phases(a, a.x + sheet * a.channels * _volume(a.x_size), band, stride)
+            _copy_phases(a, a.x + sheet * a.channels * a.x_pixels, band, stride)
             for some in row_tiles(a.filters, rows):
                 length = (band.rows - 1) * a.padded_size[1] + band.columns
                 sum_filters(a, sheet % a.groups * a.filters, some, length)
                 for at in loop(some[-1] - some[0] + 1):
-                    y = a.y + (sheet * a.filters + some[0] + at) * _volume(a.y_size) + band.pixel
+                    y = a.y + (sheet * a.filters + some[0] + at) * a.y_pixels + band.pixel
                     _copy_sums(a, y, a.sums + at * a.length, band)
 
     return lambda a, task, thread: convolve(a, task)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 
 from kernelry.planning import costs, layouts
-from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.packing import pack_weights, packing_seconds
 from kernelry.planning.panels import share_work, task_arguments, wish_arguments
@@ -25,7 +25,7 @@ from kernelry.solvers import (
 
 _DEEPEST = 8192  # A longer sum in one register would not keep the accuracy promise.
 _MOST_UNROLLED = 64  # multiplications for each pixel of a tile
-_ROW_PIXELS = 128  # Longer rows are cut up, which bounds the table of addresses.
+_STRIP_TILES = 16  # at most, which bounds the table of addresses
 _TASK_VECTORS = 4096
 
 
@@ -54,15 +54,16 @@ class Channelwise:
         return require(problem, dtype="float32")
 
     @hookimpl
-    def get_default_config(self) -> ChannelwiseConfig:
-        return ChannelwiseConfig(8)
+    def get_default_config(self, problem: ConvProblem, context: Context) -> ChannelwiseConfig:
+        roomy = cpu_of(context).target.registers == 32
+        return ChannelwiseConfig(14 if roomy and _unrolled(Geometry.of(problem))[0] > 3 else 8)
 
     @hookimpl
     def get_search_space(
         self, problem: ConvProblem, context: Context
     ) -> Iterator[ChannelwiseConfig]:
         most = min(problem.y[-1], cpu_of(context).target.registers // 2)
-        return (ChannelwiseConfig(pixels) for pixels in (4, 14) if pixels <= most)
+        return (ChannelwiseConfig(pixels) for pixels in (4, 8, 14) if pixels <= most)
 
     @hookimpl
     def estimate_seconds(
@@ -83,6 +84,11 @@ class Channelwise:
         )
 
 
+def _sizes(config: ChannelwiseConfig) -> tuple[int, ...]:
+    """The smaller tiles finish a row."""
+    return tuple(ceil_div(config.pixels, part) for part in (1, 2, 4))
+
+
 def _groups_in_vector(g: Geometry, lanes: int) -> int:
     return lanes // max(g.channels, g.filters)
 
@@ -95,15 +101,27 @@ def _unrolled(g: Geometry) -> tuple[int, int]:
     return 1, 1
 
 
+def _strip_columns(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> int:
+    """Images are walked in strips, if possible so narrow that a window's rows stay in L1."""
+    g = Geometry.of(problem)
+    tile_bytes = 4 * problem.x[1] * config.pixels * g.stride[2] * g.window[0] * g.window[1]
+    tiles = cpu_of(context).l1_bytes // 2 // tile_bytes or _STRIP_TILES
+    return min(g.y_size[2], min(tiles, _STRIP_TILES) * config.pixels)
+
+
 def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> float:
     g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
-    (taps, stride), tiles = _unrolled(g), ceil_div(g.y_size[2], config.pixels)
-    pixels = max(g.y_size[2] / tiles, config.pixels - 1)
-    loads, segments = (pixels - 1) * stride + taps, g.taps // taps
-    shuffles = 0 if g.channels == g.filters == 1 else loads * g.channels
-    tile = segments * (max(pixels * taps * g.channels / 2, shuffles) + loads) + 2 * pixels + 10
+    (taps, stride), columns = _unrolled(g), _strip_columns(problem, context, config)
+    tiles, segments = ceil_div(g.y_size[2], config.pixels), g.taps // taps
+    pixels = max(g.y_size[2] / tiles, 2)
+    loads = (pixels - 1) * stride + taps
+    shuffles = 0 if g.channels == g.filters == 1 else loads * g.channels / 2
+    products = max(pixels, 6) * taps * g.channels / 2
+    tile = segments * (max(products + shuffles / 2, shuffles, loads) + 4) + 2 * pixels + 10
     vectors = ceil_div(g.groups, _groups_in_vector(g, lanes))
-    row = tiles * (vectors * tile + 2 * segments) + 10 * segments + 20
+    row = tiles * (vectors * tile + 2 * segments) + ceil_div(g.y_size[2], columns) * (
+        12 * segments + 30
+    )
     return costs.streaming_seconds(problem, context, g.batch * math.prod(g.y_size[:2]) * row)
 
 
@@ -112,20 +130,21 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
     (taps, stride), together = _unrolled(g), _groups_in_vector(g, lanes)
     vectors = ceil_div(g.groups, together)
     weights, pack = pack_weights(problem, context, 1, together * g.filters, lanes)
-    columns = even_block(g.y_size[2], _ROW_PIXELS)
-    pieces = ceil_div(g.y_size[2], columns)
-    lines = g.batch * math.prod(g.y_size[:2]) * pieces
+    columns = _strip_columns(problem, context, config)
+    strips = ceil_div(g.y_size[2], columns)
+    lines = g.batch * math.prod(g.y_size[:2]) * strips
     per_task = ceil_div(_TASK_VECTORS, columns * vectors)
     blocks, splits = share_work(lines, per_task, ceil_div(vectors, 4), context.threads)
     pitch = (columns + config.pixels) * stride + taps + lanes
     arguments = {
         **g.arguments(problem),
         **task_arguments(blocks, splits),
-        **wish_arguments(problem, costs.LAST_LEVEL_BYTES),
+        **wish_arguments(problem, costs.NEAR_BYTES),
         "packed": weights,
         "vectors": vectors,
+        "segments": g.taps // taps,
         "lines": lines,
-        "pieces": pieces,
+        "strips": strips,
         "columns": columns,
         "addresses": private("addresses", g.taps // taps * pitch, "int64"),
         "pitch": pitch,
@@ -136,7 +155,7 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
         "filters": g.filters,
         "taps": taps,
         "stride": stride,
-        "pixels": config.pixels,
+        "sizes": _sizes(config),
         "activation": problem.activation,
     }
     kernel = Kernel("kernelry_direct.channelwise_kernel:channelwise_kernel", options)

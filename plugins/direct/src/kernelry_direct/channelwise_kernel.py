@@ -1,5 +1,6 @@
 """The kernel for depthwise layers and small groups."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from kernelry.runtime.target import Target
@@ -8,18 +9,24 @@ from kernelry.simd import (
     Pointer,
     Tile,
     Value,
+    Variable,
     fma,
     lane_masks,
     loop,
     minimum,
-    row_tiles,
     staged,
-    when,
 )
 from kernelry.simd.panels import block_and_split, share
 from kernelry.simd.prefetch import Wishes
 from kernelry.simd.tile import column_bias
-from kernelry.simd.windows import Run, input_position, point_at_pixels, runs, window_rows
+from kernelry.simd.windows import (
+    Run,
+    input_position,
+    point_at_pixels,
+    runs,
+    window_rows,
+    wish_pixels,
+)
 
 
 def channelwise_kernel(
@@ -29,12 +36,12 @@ def channelwise_kernel(
     filters: int,
     taps: int,
     stride: int,
-    pixels: int,
+    sizes: tuple[int, ...],
     activation: str | None,
 ) -> KernelFunction:
     """A segment is `taps` taps of the window; its inputs are `stride` apart from pixel to pixel."""
     lanes = target.lanes
-    groups = lanes // max(channels, filters)
+    groups, pixels = lanes // max(channels, filters), sizes[0]
 
     def spread(vector: Value, channel: int) -> Value:
         """Give each filter's lane that channel of its own group."""
@@ -44,7 +51,8 @@ def channelwise_kernel(
             [min(at // filters, groups - 1) * channels + channel for at in range(lanes)]
         )
 
-    def add_segment(tile: Tile, inputs: list[Value], weights: Pointer) -> None:
+    def add_segment(tile: Tile, inputs: Iterable[Value], weights: Pointer) -> None:
+        inputs = list(inputs) if channels > 1 else inputs
         for channel in range(channels):
             row = [(weights + (tap * channels + channel) * lanes).load() for tap in range(taps)]
             for at, vector in enumerate(inputs):
@@ -53,59 +61,64 @@ def channelwise_kernel(
                     if 0 <= at - pixel * stride < taps:
                         total.value = fma(values, row[at - pixel * stride], total.value)
 
-    def compute_tile(a: Any, y: Pointer, some: list[Value], vector: Value) -> None:
-        tile, segments = Tile(len(some), 1), a.window[0] * a.window[1] * (a.window[2] // taps)
+    def compute_tile(
+        a: Any, y: Pointer, first: Value, count: Value, size: int, vector: Value
+    ) -> None:
+        tile, segments = Tile(size, 1), a.segments
         c, k = vector * (groups * channels), vector * (groups * filters)
         for (mask,) in lane_masks(minimum(a.groups * channels - c, groups * channels)):
             for segment in loop(segments):
-                table = a.addresses + segment * a.pitch + some[0] * stride
-                span = range((len(some) - 1) * stride + taps)
-                inputs = [(Pointer.at(table[at], "float32") + c).load(mask) for at in span]
+                Wishes(a).fetch(level=1)
+                table = a.addresses + segment * a.pitch + first * stride
+                span = range((size - 1) * stride + taps)
+                inputs = ((Pointer.at(table[at], "float32") + c).load(mask) for at in span)
                 weights = a.packed + (vector * segments + segment) * (taps * channels * lanes)
                 add_segment(tile, inputs, weights)
-        # Last to first: a repeated pixel has its neighbour's sum, which the true one overwrites.
+        # Pixels past the row's end land on its last one, before that gets its own sum.
         tile.sums.reverse()
-        targets = [y + pixel * (a.groups * filters) + k for pixel in reversed(some)]
-        count = minimum(a.groups * filters - k, groups * filters)
-        tile.finish(targets, count, column_bias(a.bias + k), activation)
+        places = [
+            first + at if at <= size - sizes[-1] else minimum(first + at, count - 1)
+            for at in range(size)
+        ]
+        targets = [y + place * (a.groups * filters) + k for place in reversed(places)]
+        width = minimum(a.groups * filters - k, groups * filters)
+        tile.finish(targets, width, column_bias(a.bias + k), activation)
 
-    def point_at_windows(a: Any, run: Run, column: Value, count: Value) -> None:
+    def compute_row(a: Any, y: Pointer, count: Value, first_vector: Value, vectors: Value) -> None:
+        """By the largest tiles that reach less than the smallest one past the row's end."""
+        done = Variable(0)
+        for size in sizes:
+            for first in loop(done.value, count - size + sizes[-1], size):
+                for vector in loop(first_vector, first_vector + vectors):
+                    compute_tile(a, y, first, count, size, vector)
+                done.value = first + size
+
+    def point_at_windows(a: Any, run: Run) -> None:
         step, per_row = (1 if taps > 1 else a.stride[2]), a.window[2] // taps
         for line, row, width in window_rows(a, run):
             for at in loop(per_row):
                 table = a.addresses + (line * per_row + at) * a.pitch
-                start = input_position(a, 2, column, at)
-                point_at_pixels(a, table, row, width, start, step, (count + pixels) * stride + taps)
-
-    def wish_next_row(a: Any, run: Run, y: Pointer, column: Value, count: Value) -> None:
-        """A tile hops from pixel to pixel, which hides from the hardware that rows are streams."""
-        wishes, step = Wishes(a.wishes, a.most_wishes), a.groups * channels
-        plane = run.image * a.x_size[0] + input_position(a, 0, run.plane, a.window[0] - 1)
-        last = input_position(a, 1, run.row + 1, a.window[1] - 1)
-        for row in loop(last - minimum(a.stride[1], a.window[1]) + 1, last + 1):
-            pixel = (plane * a.x_size[1] + row) * a.x_size[2] + input_position(a, 2, column, 0)
-            wishes.add(a.x + pixel * step, (count * a.stride[2] + a.before[2]) * step)
-        wishes.add(y + a.y_size[2] * a.groups * filters, count * a.groups * filters)
+                start = input_position(a, 2, run.column, at)
+                point_at_pixels(
+                    a, table, row, width, start, step, (run.count + pixels) * stride + taps
+                )
 
     @staged
     def convolve(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
         first_vector, vectors = share(a.vectors, split, a.splits)
-        wishes = Wishes(a.wishes, a.most_wishes)
-        for run in runs(*share(a.lines, block, a.blocks), (*a.y_size[:2], a.pieces)):
-            row = (run.image * a.y_size[0] + run.plane) * a.y_size[1] + run.row
-            for piece in loop(run.column, run.column + run.count):
-                column = piece * a.columns
-                count = minimum(a.y_size[2] - column, a.columns)
-                point_at_windows(a, run, column, count)
-                y = a.y + (row * a.y_size[2] + column) * (a.groups * filters)
-                wishes.clear()
-                with when(a.most_wishes > 0):
-                    wish_next_row(a, run, y, column, count)
-                wishes.spread_over((count + pixels - 1) // pixels * vectors)
-                for some in row_tiles(count, pixels):
-                    for vector in loop(first_vector, first_vector + vectors):
-                        wishes.fetch()
-                        compute_tile(a, y, some, vector)
+        for strip in runs(*share(a.lines, block, a.blocks), (a.y_size[0], a.strips, a.y_size[1])):
+            column = strip.row * a.columns
+            count = minimum(a.y_size[2] - column, a.columns)
+            for row in loop(strip.column, strip.column + strip.count):
+                run = strip._replace(row=row, column=column, count=count)
+                point_at_windows(a, run)
+                pixel = ((run.image * a.y_size[0] + run.plane) * a.y_size[1] + row) * a.y_size[
+                    2
+                ] + column
+                # A tile hops from pixel to pixel, which hides from the hardware that rows are streams.
+                with Wishes(a).renew((count + pixels - 1) // pixels * vectors * a.segments):
+                    wish_pixels(a, Wishes(a), pixel + a.y_size[2], count, a.splits == 1)
+                compute_row(a, a.y + pixel * (a.groups * filters), count, first_vector, vectors)
 
     return lambda a, task, thread: convolve(a, task)

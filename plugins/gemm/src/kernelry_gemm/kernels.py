@@ -15,9 +15,11 @@ from kernelry.simd import (
     row_tiles,
     select,
     staged,
+    when,
 )
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.panels import DepthBlock, block_and_split, depth_blocks, multiply_panels, share
+from kernelry.simd.prefetch import LINE, Wishes
 from kernelry.simd.tile import place_of_tile, row_bias
 from kernelry.simd.windows import PaddedRun, input_position, input_row, runs, window_rows
 
@@ -74,7 +76,7 @@ def _unfold_planes(
     a: Any, x: Pointer, block: DepthBlock, first: Value, count: Value, pitch: Value, stride: int
 ) -> None:
     """Fill `a.matrix` with a row for each weight of the block, in the order that w has them."""
-    taps_first, plane = a.taps_first != 0, a.x_size[0] * a.x_size[1] * a.x_size[2]
+    taps_first, plane = a.taps_first != 0, a.x_pixels
 
     def ordered(of_segments: Value, of_run: Value | int) -> tuple[Value, Value]:
         return select(taps_first, of_segments, of_run), select(taps_first, of_run, of_segments)
@@ -102,34 +104,53 @@ def planes_kernel(
 ) -> KernelFunction:
     lanes = target.lanes
 
+    def multiply(
+        a: Any, matrix: Pointer, pitch: Value, width: int, y: Pointer, count: Value, block: DepthBlock,
+        k: Value, filters: Value,
+    ) -> None:  # fmt: skip
+        depth = a.segments * a.run
+        w = a.w + k * depth + block.offset
+        for some in row_tiles(filters, rows):
+            Wishes(a).fetch()
+            tile, targets = Tile(len(some), width), [y + at * a.y_pixels for at in some]
+            tile.expect(targets)
+            following = w + (some[-1] + 1) * depth
+
+            def ahead(step: Value) -> None:
+                """The next tile's weights: eight rows in turn, a cache line at a time."""
+                (following + (step & 7) * depth + (step >> 3) * LINE).prefetch(2)
+
+            tile.add_products([w + at * depth for at in some], matrix, block.depth, ahead, pitch)
+            bias = row_bias(a.bias + k, some)
+            tile.finish(targets, count, bias, activation, block.first, block.last)
+
+    def convolve_panel(a: Any, sheet: Value, panel: Value, split: Value) -> None:
+        """A sheet is one group of one image."""
+        first_vector, wide = place_of_tile((a.y_pixels + lanes - 1) // lanes, vectors, panel)
+        first, width = first_vector * lanes, select(wide, vectors * lanes, (vectors - 1) * lanes)
+        count = minimum(a.y_pixels - first, width)
+        first_filter, filters = share(a.filters, split, a.splits)
+        x = a.x + sheet * a.channels * a.x_pixels
+        y = a.y + (sheet * a.filters + first_filter) * a.y_pixels + first
+        k = sheet % a.groups * a.filters + first_filter
+        with Wishes(a).renew((filters + rows - 1) // rows):
+            for c in loop(a.channels):
+                Wishes(a).add(x + c * a.x_pixels + first + 2 * width, width)
+        in_place = (a.in_place != 0) & (count == width)
+        for block in depth_blocks(a):
+            with when(~in_place):
+                _unfold_planes(a, x, block, first, count, width, stride)
+            matrix = (x + block.start * a.x_pixels + first).where(in_place, a.matrix)
+            pitch = select(in_place, a.x_pixels, width)
+            for is_wide in branch(wide):
+                size = vectors if is_wide else vectors - 1
+                multiply(a, matrix, pitch, size, y, count, block, k, filters)
+
     @staged
     def convolve(a: Any, task: Value) -> None:
         number, split = block_and_split(a, task)
-        sheet, panel = divmod(number, a.panels)  # A sheet is one group of one image.
-        pixels, depth = a.y_size[0] * a.y_size[1] * a.y_size[2], a.segments * a.run
-        first_vector, wide = place_of_tile((pixels + lanes - 1) // lanes, vectors, panel)
-        first, pitch = first_vector * lanes, select(wide, vectors * lanes, (vectors - 1) * lanes)
-        count = minimum(pixels - first, pitch)
-        first_filter, filters = share(a.filters, split, a.splits)
-        x = a.x + sheet * a.channels * a.x_size[0] * a.x_size[1] * a.x_size[2]
-        y = a.y + (sheet * a.filters + first_filter) * pixels + first
-        k = sheet % a.groups * a.filters + first_filter
-        for block in depth_blocks(a):
-            _unfold_planes(a, x, block, first, count, pitch, stride)
-            w = a.w + k * depth + block.offset
-            for is_wide in branch(wide):
-                for some in row_tiles(filters, rows):
-                    tile = Tile(len(some), vectors if is_wide else vectors - 1)
-                    targets = [y + at * pixels for at in some]
-                    tile.expect(targets)
-                    following = w + (some[-1] + 1) * depth
-
-                    def ahead(step: Value, following: Pointer = following) -> None:
-                        """The next tile's weights: eight rows in turn, a cache line at a time."""
-                        (following + (step & 7) * depth + (step >> 3) * 16).prefetch(2)
-
-                    tile.add_products([w + at * depth for at in some], a.matrix, block.depth, ahead)
-                    bias = row_bias(a.bias + k, some)
-                    tile.finish(targets, count, bias, activation, block.first, block.last)
+        for run in runs(*share(a.batch * a.groups * a.panels, number, a.blocks), (1, 1, a.panels)):
+            for panel in loop(run.column, run.column + run.count):
+                convolve_panel(a, run.image, panel, split)
 
     return lambda a, task, thread: convolve(a, task)

@@ -1,6 +1,7 @@
 """Channels first: the weights as they are, times a matrix with a column for each pixel."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import attrs
@@ -8,7 +9,7 @@ import attrs
 from kernelry.planning import costs, layouts, tiles
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry
-from kernelry.planning.panels import depth_arguments, share_work, task_arguments
+from kernelry.planning.panels import depth_arguments, share_work, task_arguments, wish_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -23,6 +24,9 @@ from kernelry.solvers import (
     require,
 )
 
+_FEW_FILTERS = 48
+_TASK_WEIGHTS = 4096  # With fewer weights, a task takes several panels.
+
 
 @attrs.frozen
 class PlanesConfig:
@@ -31,6 +35,9 @@ class PlanesConfig:
 
     depth: int
     """Rows of the pixels' matrix that are built at a time, at most."""
+
+    in_place: bool
+    """Whether that matrix is read from x, where x is one, and not copied together first."""
 
 
 class Planes:
@@ -46,14 +53,18 @@ class Planes:
         return require(problem, dtype="float32")
 
     @hookimpl
-    def get_default_config(self, context: Context) -> PlanesConfig:
-        return PlanesConfig(cpu_of(context).target.registers // 8, 512)
+    def get_default_config(self, problem: ConvProblem, context: Context) -> PlanesConfig:
+        g = Geometry.of(problem)
+        # Planes that lie a large power of two apart push each other out of the cache.
+        in_place = _is_matrix(g) and (g.filters <= _FEW_FILTERS or g.x_pixels % 128 > 0)
+        return PlanesConfig(cpu_of(context).target.registers // 8, 512, in_place)
 
     @hookimpl
     def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PlanesConfig]:
-        widths = tiles.tile_widths(cpu_of(context).target)[-2:]
-        depths = [512, *(depth for depth in (128, 256) if depth < Geometry.of(problem).depth)]
-        return itertools.starmap(PlanesConfig, itertools.product(widths, depths))
+        g, widths = Geometry.of(problem), tiles.tile_widths(cpu_of(context).target)[-2:]
+        depths = [512, *(depth for depth in (128, 256) if depth < g.depth)]
+        space = itertools.product(widths, depths, {False, _is_matrix(g)})
+        return itertools.starmap(PlanesConfig, space)
 
     @hookimpl
     def estimate_seconds(
@@ -70,8 +81,10 @@ class Planes:
         per_line = ceil_div(g.y_size[2], target.lanes) + panels * g.y_size[2] / g.y_pixels
         copy = {1: 3, 2: 5}.get(g.stride[2], 3 * target.lanes)
         copies = g.taps * g.y_size[0] * g.y_size[1] * per_line * (copy * g.channels + 15)
-        cycles = g.batch * g.groups * (panels * (row_tiles * tile + 200) + copies)
-        return 1.05 * costs.streaming_seconds(problem, context, cycles)
+        if config.in_place:
+            copies /= panels
+        cycles = g.batch * g.groups * (panels * (row_tiles * tile + 100) + copies)
+        return costs.streaming_seconds(problem, context, cycles)
 
     @hookimpl
     def get_solution(
@@ -79,8 +92,10 @@ class Planes:
     ) -> Solution:
         g, lanes = _flattened(Geometry.of(problem)), cpu_of(context).target.lanes
         rows, panels = _rows(g, config, context), ceil_div(g.y_pixels, config.vectors * lanes)
-        blocks = g.batch * g.groups * panels
-        _, splits = share_work(blocks, 1, ceil_div(g.filters, 4 * rows), context.threads)
+        in_task, columns = ceil_div(_TASK_WEIGHTS, g.filters * g.depth), g.batch * g.groups * panels
+        blocks, splits = share_work(
+            columns, in_task, ceil_div(g.filters, 4 * rows), context.threads
+        )
         order = (g.taps, g.channels) if problem.w_channels_last else (g.channels, g.taps)
         if g.taps == 1:
             order = 1, g.channels
@@ -90,6 +105,8 @@ class Planes:
             **task_arguments(blocks, splits),
             "w": operands(problem)["w"],
             "taps_first": problem.w_channels_last or g.taps == 1,
+            **wish_arguments(problem, costs.NEAR_BYTES if _is_matrix(g) else math.inf),
+            "in_place": config.in_place,
             "panels": panels,
             "matrix": private("matrix", (min(config.depth, g.depth), config.vectors * lanes)),
         }
@@ -108,8 +125,12 @@ def _rows(g: Geometry, config: PlanesConfig, context: Context) -> int:
     return min(g.filters, tiles.tile_rows(config.vectors, cpu_of(context).target))
 
 
+def _is_matrix(g: Geometry) -> bool:
+    """Whether each output reads just the pixel below it."""
+    return g.taps == 1 and g.x_size == g.y_size and g.stride == (1, 1, 1)
+
+
 def _flattened(g: Geometry) -> Geometry:
-    """If each output reads just the pixel below it, a whole plane is copied as one row."""
-    if g.taps == 1 and g.x_size == g.y_size and g.stride == (1, 1, 1):
-        return attrs.evolve(g, x_size=(1, 1, g.x_pixels), y_size=(1, 1, g.y_pixels))
-    return g
+    """A matrix's plane is one row."""
+    flat = attrs.evolve(g, x_size=(1, 1, g.x_pixels), y_size=(1, 1, g.y_pixels))
+    return flat if _is_matrix(g) else g

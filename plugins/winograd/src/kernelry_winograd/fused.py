@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator
 
 import attrs
+import numpy as np
 
 from kernelry.planning import costs, layouts, tiles
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.costs import ceil_div, cpu_of, even_block
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.panels import share_work, task_arguments, wish_arguments
 from kernelry.problems import ConvProblem
@@ -30,6 +31,8 @@ from kernelry.solvers import (
 from kernelry_winograd.transforms import LARGEST_INPUT_TILE, transforms
 
 _WORKSPACE_BYTES = 1900 << 10  # for each thread; what is left of 2 MiB is the fallback's
+_LIGHT_WEIGHTS = 1 << 15  # channels times filters; beyond, the largest tiles' weights are too many
+_CHANNEL_BLOCK = 128
 _MOST_CHANNELS = 2048
 _SAMPLED_FROM = 1024  # pixels; from so many on, one row in four tells the typical magnitude
 
@@ -104,10 +107,25 @@ class Plan:
         return layouts.suits(self.problem, channels_last=True)
 
     @property
+    def channel_block(self) -> int:
+        """Either all channels are transformed at once, and the products are kept for one panel; or
+        a block of channels at a time, and the products for all. Whichever needs much less room."""
+        whole = self.channel_vectors * self.lanes
+        part = even_block(self.channel_vectors, _CHANNEL_BLOCK // self.lanes) * self.lanes
+        return part if part + self.panels * self.width < 0.8 * (whole + self.width) else whole
+
+    @property
+    def kept_panels(self) -> int:
+        return self.panels if self.channel_block < self.g.channels else 1
+
+    @property
+    def tile_bytes(self) -> int:
+        return 4 * self.points * (self.channel_block + self.kept_panels * self.width + self.lanes)
+
+    @property
     def block(self) -> int:
         """The most tiles in a task that the workspace allows."""
-        tile_bytes = 4 * self.points * (self.channel_vectors * self.lanes + self.width + self.lanes)
-        return max(1, min(self.config.tiles, self.tiles, _WORKSPACE_BYTES // tile_bytes))
+        return max(1, min(self.config.tiles, self.tiles, _WORKSPACE_BYTES // self.tile_bytes))
 
     def running_seconds(self) -> float:
         g, context, blocks = self.g, self.context, ceil_div(self.tiles, self.block)
@@ -134,9 +152,13 @@ class Plan:
     def packing_step(self, weights: Buffer, unfit: Buffer) -> NativeStep:
         g, lanes = self.g, self.lanes
         down, across = map(transforms, self.outputs, g.window[1:])
+        places = np.arange(g.taps * lanes) * self.width
         arguments = {
             "w": operands(self.problem)["w"],
             "taps_first": self.problem.w_channels_last,
+            "places": table(
+                places if self.problem.w_channels_last else places.reshape(-1, lanes).T
+            ),
             "packed": weights,
             "channels": g.channels,
             "filters": g.filters,
@@ -157,10 +179,9 @@ class Plan:
     def running_step(self, weights: Buffer, unfit_weights: Buffer, unfit: Buffer) -> NativeStep:
         g, lanes, target = self.g, self.lanes, cpu_of(self.context).target
         blocks, splits = share_work(self.tiles, self.block, self.panels, self.context.threads)
-        count, row = ceil_div(self.tiles, blocks), self.channel_vectors * lanes
-        plane = (
-            count * self.channel_vectors | 1
-        ) * lanes  # Odd, so that planes use all cache sets.
+        count, row = ceil_div(self.tiles, blocks), self.channel_block
+        products = count * (self.points * self.width + lanes)
+        plane = (count * row // lanes | 1) * lanes  # Odd, so that the planes use all cache sets.
         strip = min(count, self.grid[1]) * self.outputs[1] + g.window[2] + lanes
         arguments = {
             **g.arguments(self.problem),
@@ -171,7 +192,9 @@ class Plan:
             "tiles": self.tiles,
             "spectra": private("spectra", self.points * plane),
             "spectra_steps": (plane, row),
-            "products": private("products", count * (self.points * self.width + lanes)),
+            "products": private("products", self.kept_panels * products),
+            "products_step": products if self.kept_panels > 1 else 0,
+            "channel_block": row,
             "strip": private("strip", 1 if self.channels_last else self.inputs[0] * strip * lanes),
             "strip_step": strip * lanes,
             "zeros": zeros(lanes),
@@ -216,8 +239,15 @@ class Fused:
 
     @hookimpl
     def get_default_config(self, problem: ConvProblem, context: Context) -> WinogradConfig:
-        vectors = tiles.best_width(problem.w[0], cpu_of(context).target)
-        configs = [WinogradConfig(size, vectors, 48) for size in _sizes(problem) if size % 2 == 0]
+        # Whatever the image, a layer keeps to two tile sizes and one width: two compilations.
+        filters, channels, target = *problem.w[:2], cpu_of(context).target
+        heavy = channels * filters > _LIGHT_WEIGHTS
+        sizes = [size for size in _sizes(problem) if size % 2 == 0]
+        vectors = tiles.best_width(filters, target)
+        if channels * filters > 2 * _LIGHT_WEIGHTS and vectors == 4:
+            vectors = 2  # Where the weights come from memory, narrow panels keep up better.
+        space = itertools.product(sizes[:2] if heavy else sizes[-2:], [vectors], (12, 24, 48))
+        configs = itertools.starmap(WinogradConfig, space)
         return min(configs, key=lambda config: Plan.of(problem, context, config).seconds())
 
     @hookimpl

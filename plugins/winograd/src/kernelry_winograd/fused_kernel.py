@@ -40,7 +40,7 @@ def fused_kernel(
         height: Any,
         columns: Value,
     ) -> None:
-        wishes = Wishes(a.wishes, a.most_wishes)
+        wishes = Wishes(a)
         for i in loop(height):
             start = pixel + i * size[2]
             if channels_last:
@@ -61,35 +61,42 @@ def fused_kernel(
                 a, x, a.x_size, a.channels, top * a.x_size[2] + left, tiling.inputs[0], columns
             )
 
-    def multiply(a: Any, panel: Value, count: Value) -> None:
+    def multiply(
+        a: Any, products: Pointer, panel: Pointer, count: Value, channels: Value, fresh: Value
+    ) -> None:
         (plane, step), tiles = a.spectra_steps, (count + rows - 1) // rows
         for point in loop(tiling.points):
-            weights = a.packed + (panel * tiling.points + point) * a.channels * width
+            weights = panel + point * a.channels * width
             ahead = PanelPrefetcher(weights + a.channels * width, width, tiles, lines=2)
             for some in row_tiles(count, rows):
-                Wishes(a.wishes, a.most_wishes).fetch()
+                Wishes(a).fetch()
                 tile = Tile(len(some), tiling.vectors)
                 spectra = [a.spectra + point * plane + at * step for at in some]
-                tile.add_products(spectra, weights, a.channels, ahead)
-                products = [tiling.products(a, at) + point * target.lanes for at in some]
-                tile.store(products, tiling.points * target.lanes)
+                tile.add_products(spectra, weights, channels, ahead)
+                targets = [
+                    products + tiling.product_offset(at) + point * target.lanes for at in some
+                ]
+                tile.accumulate(targets, tiling.points * target.lanes, fresh)
 
     def convolve_block(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
         first, count = share(a.tiles, block, a.blocks)
         first_panel, panels = share(a.panels, split, a.splits)
-        survey, wishes = Survey(), Wishes(a.wishes, a.most_wishes)
-        for run in runs(first, count, a.grid):
-            tiling.read(a, run, survey)
-        survey.report(a.tally, split == 0, a.blocks * a.splits, overlaps, a.unfit)
-        wishes.clear()
-        with when(a.most_wishes > 0):
+        survey, rounds = Survey(), panels * ((a.channels - 1) // a.channel_block + 1)
+        with Wishes(a).renew(rounds * tiling.points * ((count + rows - 1) // rows)):
             wish_images(a, first, count)
-        wishes.spread_over(panels * tiling.points * ((count + rows - 1) // rows))
-        for panel in loop(first_panel, first_panel + panels):
-            outlined(multiply, a, panel, count)
+        for c in loop(0, a.channels, a.channel_block):
+            channels = minimum(a.channels - c, a.channel_block)
             for run in runs(first, count, a.grid):
-                tiling.write(a, run, panel * width)
+                tiling.read(a, run, c, channels, survey)
+            for at in loop(panels):
+                panel, products = first_panel + at, a.products + at * a.products_step
+                weights = a.packed + (panel * tiling.points * a.channels + c) * width
+                outlined(multiply, a, products, weights, count, channels, c == 0)
+                with when(c + channels == a.channels):
+                    for run in runs(first, count, a.grid):
+                        tiling.write(a, run, products, panel * width)
+        survey.report(a.tally, split == 0, a.blocks * a.splits, overlaps, a.unfit)
 
     @staged
     def convolve(a: Any, task: Value) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kernelry.simd import Value, Variable, branch, lane_masks, loop, minimum, select
+from kernelry.simd import Pointer, Value, Variable, branch, lane_masks, loop, minimum, select
 from kernelry.simd.memory import lanes_below, zeros
 from kernelry.simd.survey import Survey
 from kernelry.simd.transpose import load_columns, some_of, transpose
@@ -13,18 +13,18 @@ from kernelry_winograd.tiling import Tiling
 class ChannelsLast(Tiling):
     """A pixel's channels are a vector already."""
 
-    def read(self, a: Any, run: Run, survey: Survey) -> None:
+    def read(self, a: Any, run: Run, block: Value, channels: Value, survey: Survey) -> None:
         top, first, _ = self.input_box(a, run)
-        image = a.x + run.image * a.x_size[1] * a.x_size[2] * a.channels
+        image = a.x + run.image * a.x_size[1] * a.x_size[2] * a.channels + block
         for tile in loop(run.count):
             left = first + tile * self.outputs[1]
-            for c in loop(0, a.channels, self.lanes):
+            for c in loop(0, channels, self.lanes):
 
                 def load_row(i: Value) -> list[Value]:
                     row, width = input_row(a, run.plane, top + i)
                     start = image + (row + left) * a.channels + c
                     vectors = [Variable(zeros()) for _ in range(self.inputs[1])]
-                    for (mask,) in lane_masks(a.channels - c):
+                    for (mask,) in lane_masks(channels - c):
                         for inside in branch((left >= 0) & (left + len(vectors) <= width)):
                             for j, vector in enumerate(vectors):
                                 at = start + j * a.channels
@@ -35,7 +35,7 @@ class ChannelsLast(Tiling):
 
                 self.transform_input(a, run, tile, c, load_row, survey)
 
-    def write(self, a: Any, run: Run, k: Value) -> None:
+    def write(self, a: Any, run: Run, products: Pointer, k: Value) -> None:
         pixel, rows, columns = self.output_box(a, run)
         corner = a.y + (run.image * a.y_size[1] * a.y_size[2] + pixel) * a.filters + k
         for tile in loop(run.count):
@@ -51,24 +51,24 @@ class ChannelsLast(Tiling):
 
                 bias = (a.bias + k + lane).load(lanes_below(filters))
                 self.transform_output(
-                    self.products(a, run.done + tile, lane), bias, rows, store_row
+                    products + self.product_offset(run.done + tile, lane), bias, rows, store_row
                 )
 
 
 class ChannelsFirst(Tiling):
     """A run's rows pass through `a.strip`, transposed, for one vector of channels at a time."""
 
-    def read(self, a: Any, run: Run, survey: Survey) -> None:
+    def read(self, a: Any, run: Run, block: Value, channels: Value, survey: Survey) -> None:
         (top, left, columns), lanes = self.input_box(a, run), self.lanes
         plane = a.x_size[1] * a.x_size[2]
-        for c in loop(0, a.channels, lanes):
-            real = lanes_below(a.channels - c)
+        for c in loop(0, channels, lanes):
+            real = lanes_below(channels - c)
             for i in loop(self.inputs[0]):
                 row, width = input_row(a, run.plane, top + i)
-                source = a.x + (run.image * a.channels + c) * plane + row + left
+                source = a.x + (run.image * a.channels + block + c) * plane + row + left
                 for at in loop(0, columns, lanes):
                     mask, strip = lanes_within(left + at, width), a.strip + i * a.strip_step
-                    pixels = load_columns(source + at, plane, a.channels - c, mask)
+                    pixels = load_columns(source + at, plane, channels - c, mask)
                     for j, pixel in enumerate(pixels):
                         (strip + (at + j) * lanes).store(select(real, pixel, 0))
             for tile in loop(run.count):
@@ -79,7 +79,7 @@ class ChannelsFirst(Tiling):
 
                 self.transform_input(a, run, tile, c, load_row, survey)
 
-    def write(self, a: Any, run: Run, k: Value) -> None:
+    def write(self, a: Any, run: Run, products: Pointer, k: Value) -> None:
         (pixel, rows, columns), lanes = self.output_box(a, run), self.lanes
         plane = a.y_size[1] * a.y_size[2]
         for lane in loop(0, minimum(a.filters - k, self.vectors * lanes), lanes):
@@ -93,7 +93,7 @@ class ChannelsFirst(Tiling):
                         (row + j * lanes).store(vector)
 
                 self.transform_output(
-                    self.products(a, run.done + tile, lane), bias, rows, store_row
+                    products + self.product_offset(run.done + tile, lane), bias, rows, store_row
                 )
             corner = a.y + (run.image * a.filters + k + lane) * plane + pixel
             for i in loop(rows):

@@ -47,11 +47,9 @@ class Tiling:
             minimum(a.y_size[2] - left, run.count * self.outputs[1]),
         )
 
-    def products(self, a: Any, tile: Value, lane: Value | int = 0) -> Pointer:
-        """`a.products` is [tile][vector][point]. One more vector a tile spreads the cache sets."""
-        return (
-            a.products + tile * ((self.vectors * self.points + 1) * self.lanes) + lane * self.points
-        )
+    def product_offset(self, tile: Value, lane: Value | int = 0) -> Value:
+        """A panel's products are [tile][vector][point]. A spare vector spreads the cache sets."""
+        return tile * ((self.vectors * self.points + 1) * self.lanes) + lane * self.points
 
     def transform_input(
         self,
@@ -62,7 +60,7 @@ class Tiling:
         load_row: Callable[[Value], list[Value]],
         survey: Survey,
     ) -> None:
-        """Into `a.spectra`, which is [point][tile][channel]."""
+        """Into `a.spectra`, which is [point][tile][channel of the block]."""
         (height, width), (plane, step) = self.inputs, a.spectra_steps
         down, across = map(transforms, self.outputs, self.window)
         half, spectrum = stack(self.points * self.lanes), a.spectra + (run.done + tile) * step + c

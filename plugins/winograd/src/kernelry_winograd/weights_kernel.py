@@ -42,9 +42,7 @@ def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction
                 real = lanes_below(a.filters - k - lane)
                 survey.see([select(real, vector, 0) for vector in columns])
                 for at, vector in some_of(columns, count):
-                    channel, tap = divmod(square * lanes + at, taps)
-                    place = select(taps_first, square * lanes + at, tap * lanes + channel)
-                    (a.taps + place * a.width + lane).store(vector)
+                    (a.taps + lane + (a.places + square * lanes)[at]).store(vector)
 
     @staged
     def transform(a: Any, task: Value) -> None:
