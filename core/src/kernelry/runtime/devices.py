@@ -6,9 +6,11 @@ from typing import Any
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.runtime.cpu import Cpu
 from kernelry.runtime.device import Device
+from kernelry.runtime.memo import Memo
 from kernelry.solvers import registry
 
 _DLPACK_CPU = 1
+_torch_devices = Memo()
 
 
 @functools.cache
@@ -32,8 +34,19 @@ def device_named(name: str) -> Device:
 
 def device_of(name: str, array: Any) -> Device:
     """The device that holds the argument `name`."""
-    if getattr(array, "is_cpu", False):  # torch takes microseconds to say so through DLPack.
-        return cpu()
+    # torch takes microseconds to name a device through DLPack.
+    match getattr(array, "is_cpu", None):
+        case None:
+            return _by_dlpack(name, array)
+        case True:
+            return cpu()
+    device = _torch_devices.get(array.device)
+    if device is None:
+        device = _torch_devices[array.device] = _by_dlpack(name, array)
+    return device
+
+
+def _by_dlpack(name: str, array: Any) -> Device:
     if not hasattr(array, "__dlpack_device__"):
         raise ArgumentTypeError(
             f"{name} is a {type(array).__name__}; pass a NumPy array or any DLPack array"

@@ -1,0 +1,1 @@
+"""Triton kernels. Parameters in capitals are compiled in; sizes never are."""
