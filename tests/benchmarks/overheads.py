@@ -32,7 +32,9 @@ def _process_seconds(code, home):
     start = time.perf_counter()
     # Leaving at once keeps the interpreter's clean-up, which is long with torch, out of the time.
     command = [sys.executable, "-c", f"{code}\nimport os; os._exit(0)"]
-    subprocess.run(command, env=os.environ | {"KERNELRY_HOME": home}, check=True)
+    # An installed package has its bytecode compiled, so a checkout may keep its own too.
+    environment = os.environ | {"KERNELRY_HOME": home, "PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run(command, env=environment, check=True)
     return time.perf_counter() - start
 
 

@@ -9,7 +9,7 @@ _SECONDS_PER_ROUND = 0.015
 
 
 def best_times(contestants, pause=0.0):
-    """Each one's best call, over alternating rounds. The pause lets spinning threads go to sleep."""
+    """Each one's best call, over alternating rounds. In the pause, spinning threads fall asleep."""
     best = [math.inf] * len(contestants)
     for _ in range(ROUNDS):
         for at, call in enumerate(contestants):

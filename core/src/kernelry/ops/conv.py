@@ -10,7 +10,7 @@ from kernelry.ops.call import Call
 from kernelry.problems import ConvProblem, Tensor
 from kernelry.problems.conv import check_layer
 from kernelry.runtime.device import Device
-from kernelry.runtime.memo import Memo, frozen
+from kernelry.runtime.memo import Memo, fingerprint
 from kernelry.tuning.choose import named_solvers
 
 _calls = Memo()
@@ -36,11 +36,11 @@ def conv(
     the layout, type and kind of x. The weights are read anew on each call: `Conv` packs them once.
     """
     device, data = adopt("x", x)
-    arrays = [data, adopt("w", w, device)[1]]
+    arrays: tuple[Any, ...] = data, adopt("w", w, device)[1]
     if bias is not None:
-        arrays.append(adopt("bias", bias, device)[1])
-    geometry = frozen(stride), frozen(padding), frozen(dilation), frozen(groups)
-    key = device, *map(device.signature, arrays), geometry, frozen(activation), frozen(solver)
+        arrays += (adopt("bias", bias, device)[1],)
+    options = fingerprint(stride, padding, dilation, groups, activation, solver)
+    key = device, options, *map(device.signature, arrays)
     call = _calls.get(key)
     if call is None:
         tensors = dict(zip(("x", "w", "bias"), map(device.describe, arrays)))
@@ -55,7 +55,7 @@ def conv(
         )
         call = Call(problem, tensors, solver)
         _calls.remember(key, call)
-    return call.run(tuple(arrays), x, out)
+    return call.run(arrays, x, out)
 
 
 class Conv:

@@ -33,11 +33,7 @@ def memory_cycles(nbytes: float, footprint: float, context: Context) -> float:
     """The cycles to move bytes that belong to a working set of `footprint` bytes."""
     if footprint <= 0.75 * cpu_of(context).l2_bytes:
         return nbytes / 48
-    return nbytes / (20 if footprint <= NEAR_BYTES else 9)
-
-
-def operand_bytes(problem: Problem) -> int:
-    return sum(tensor.nbytes for tensor in problem.operands.values())
+    return nbytes / (20 if footprint <= NEAR_BYTES else 13 if footprint <= 3 * NEAR_BYTES else 8)
 
 
 def seconds(compute: float, memory: float = 0.0) -> float:
@@ -45,7 +41,12 @@ def seconds(compute: float, memory: float = 0.0) -> float:
     return CYCLE * math.hypot(compute, memory)
 
 
+def passing_cycles(problem: Problem, context: Context) -> float:
+    """For one pass over the operands."""
+    nbytes = sum(tensor.nbytes for tensor in problem.operands.values())
+    return memory_cycles(nbytes, nbytes, context)
+
+
 def streaming_seconds(problem: Problem, context: Context, compute: float) -> float:
-    """For a kernel that passes over its operands once."""
-    nbytes = operand_bytes(problem)
-    return seconds(compute, memory_cycles(nbytes, nbytes, context))
+    """For a kernel that computes while it passes over its operands once."""
+    return seconds(compute, passing_cycles(problem, context))

@@ -20,7 +20,7 @@ _CHANNEL_BLOCK = 64
 
 
 def suits(problem: ConvProblem, channels_last: bool) -> bool:
-    """Whether x and y are in that layout already, as they are in both if an axis has one element."""
+    """Whether x and y are in that layout. With one channel or one pixel, they are in both."""
     either = all(shape[1] == 1 or math.prod(shape[2:]) == 1 for shape in (problem.x, problem.y))
     return either or problem.channels_last == channels_last
 
@@ -30,7 +30,8 @@ def transposing_seconds(problem: ConvProblem, context: Context) -> float:
     if suits(problem, channels_last=True):
         return 0.0
     shapes = problem.x, problem.y
-    return sum(_seconds(s[0], s[1], math.prod(s[2:]), context) for s in shapes if s[1] > 1)
+    shuffling = sum(_seconds(s[0], s[1], math.prod(s[2:]), context) for s in shapes)
+    return shuffling + costs.seconds(0.7 * costs.passing_cycles(problem, context))
 
 
 def through_channels_last(

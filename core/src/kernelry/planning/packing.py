@@ -18,14 +18,12 @@ def pack_weights(
     """Panels of `width` filters, in rows of `pitch` values, that start anew with each group."""
     filters, channels, depth = problem.w[0] // groups, problem.w[1], math.prod(problem.w[1:])
     panels, blocks = ceil_div(filters, width), ceil_div(depth, _BLOCK)
-    places = np.arange(depth)
-    if not problem.w_channels_last:
-        places = places.reshape(-1, channels).T
+    places = np.arange(depth).reshape(-1, channels)
     weights = packed("weights", groups * panels * depth * pitch)
     arguments = {
         "w": operands(problem)["w"],
         "packed": weights,
-        "places": table(places),
+        "places": table(places if problem.w_channels_last else places.T),
         "filters": filters,
         "depth": depth,
         "panels": panels,

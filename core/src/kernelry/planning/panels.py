@@ -89,7 +89,9 @@ def panel_seconds(
     pixels, width = g.batch * g.y_pixels, config.vectors * target.lanes
     panels = g.groups * ceil_div(g.filters, width)
     product = g.groups * tiles.product_cycles(pixels, g.filters, g.depth, config.vectors, target)
-    loops = 3 * segments * panels * ceil_div(pixels, tiles.tile_rows(config.vectors, target))
+    rows = tiles.tile_rows(config.vectors, target)
+    # Starting a segment takes a load for each row, which only a wide tile's arithmetic hides.
+    loops = (3 + rows / config.vectors**2) * segments * panels * ceil_div(pixels, rows)
     seconds = costs.streaming_seconds(problem, context, product + loops + extra * pixels)
     return seconds + (0 if context.prepared else packing_seconds(panels * width * g.depth, context))
 

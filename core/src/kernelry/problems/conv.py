@@ -212,8 +212,10 @@ class ConvProblem(Problem):
     @property
     def key(self) -> str:
         # The order of the weights hardly matters to speed, and records name their device anyway.
-        kind = self.device.partition(":")[0]
-        return str(attrs.evolve(self, w_channels_last=False, device=kind))
+        plain = attrs.evolve(self, w_channels_last=False, device=self.device.partition(":")[0])
+        # Nor does padding that no window reaches, so equal ends stand for all that act like them.
+        even = attrs.evolve(plain, padding=tuple((before, before) for before, _ in self.padding))
+        return str(even if even.y == self.y else plain)
 
 
 _FIELDS = {

@@ -24,7 +24,7 @@ from kernelry.runtime.workspace import ALIGNMENT, address_of
 from kernelry.solvers import NativeStep, Solution
 from kernelry.solvers.solution import Step
 
-_WORTH_ALIGNING = 1 << 15  # bytes; for less, finding the boundary takes longer than it saves
+_WORTH_ALIGNING = 1 << 13  # bytes; for less, finding the boundary takes longer than it saves
 
 
 def _cache_bytes(level: int, default: int) -> int:
@@ -57,28 +57,26 @@ class Cpu(Device):
         return get_num_threads()
 
     def adopt(self, array: Any) -> np.ndarray:
-        if isinstance(array, np.ndarray):
-            if type(array).__name__ == "MaskedArray":
-                raise ArgumentTypeError("a masked array would lose its mask; pass array.filled(0)")
-            return np.asarray(array)
         torch = sys.modules.get("torch")
         try:
-            if torch is None or not isinstance(array, torch.Tensor):
-                return np.from_dlpack(array)
-            if array.dtype is torch.bfloat16:  # NumPy's DLPack does not know this type.
-                return array.view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
-            return array.numpy()
+            # Not DLPack for torch: that is five times slower, and NumPy's has no bfloat16.
+            if torch and isinstance(array, torch.Tensor):
+                if array.dtype is torch.bfloat16:
+                    return array.view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
+                return array.numpy()
+            if type(array).__name__ == "MaskedArray":
+                raise TypeError("it would lose its mask; pass array.filled(0)")
+            return np.asarray(array) if isinstance(array, np.ndarray) else np.from_dlpack(array)
         except (BufferError, RuntimeError, TypeError) as error:
-            raise ArgumentTypeError(
-                f"this {type(array).__name__} cannot be read: {error}"
-            ) from error
+            message = f"this {type(array).__name__} cannot be read: {error}"
+            raise ArgumentTypeError(message) from error
 
     def restore(self, array: np.ndarray, like: Any) -> Any:
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(like, torch.Tensor):
             return array
-        if like.dtype is torch.bfloat16:
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        if array.itemsize == 2:
+            return torch.from_numpy(array.view(np.int16)).view(like.dtype)
         return torch.from_numpy(array)
 
     signature = staticmethod(operator.attrgetter("shape", "strides", "dtype"))  # type: ignore[assignment]

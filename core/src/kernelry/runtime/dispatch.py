@@ -77,7 +77,7 @@ def share_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
             for turn in loop(threads):
                 owner = (thread + turn) % threads
                 cursor, end = job + LINE * (owner + 1), _first_task(step, owner + 1, threads)
-                for _ in loop_while(lambda: cursor.peek() < end):  # noqa: B023
+                for _ in loop_while(lambda: cursor.peek() < end):
                     task = cursor.atomic("add", 1)
                     with when(task < end):
                         call(step[Step.FUNCTION], arguments.address, task, thread)
@@ -125,7 +125,7 @@ def _withdraw(pool: Pointer, job: Pointer, helpers: Value) -> None:
     for thread in loop(1, helpers + 1):
         mail = pool + LINE * thread + Seat.MAIL
         mail.exchange_if(job.address, Mail.IDLE)
-        for _ in loop_while(lambda: mail.peek() == Mail.WORKING):  # noqa: B023
+        for _ in loop_while(lambda: mail.peek() == Mail.WORKING):
             yield_core()
 
 

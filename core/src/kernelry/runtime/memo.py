@@ -1,5 +1,6 @@
 """Bounded stores of planned calls, which are forgotten when what they rest on changes."""
 
+import pickle
 import weakref
 from collections.abc import Hashable
 from typing import Any
@@ -30,13 +31,12 @@ def forget_plans() -> None:
             memo.clear()
 
 
-def frozen(argument: Any) -> Hashable:
-    """An argument as part of a key. It need not be valid: planning checks it, on a miss."""
-    kind = type(argument)
-    if kind is int or kind is str or argument is None:
-        return argument
-    if kind is tuple or kind is list:
-        return tuple(map(frozen, argument))
-    if hasattr(argument, "tolist"):  # NumPy's or torch's, whose repr may be abridged
-        return frozen(argument.tolist())
-    return kind.__name__, repr(argument)  # Not the value itself, or 1.0 would pass for 1.
+def fingerprint(*arguments: Any) -> Hashable:
+    """Arguments as part of a key. They need not be valid: planning checks them, on a miss.
+
+    Unlike the values themselves, this takes lists and arrays, and never lets 1.0 pass for 1.
+    """
+    try:
+        return pickle.dumps(arguments)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()

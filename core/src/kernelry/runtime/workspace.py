@@ -1,8 +1,13 @@
 """Aligned memory, and the scratch space that one run after another reuses."""
 
+import ctypes
+
 import numpy as np
 
 ALIGNMENT = 64
+ADDRESS_OFFSET = object.__basicsize__
+"""Where a NumPy array keeps its data's address. NumPy's C interface fixes that."""
+
 _HUGE_PAGE = 2 << 20
 _MOST_KEPT = 256 << 20
 
@@ -12,7 +17,7 @@ def round_up(size: int, unit: int) -> int:
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return ctypes.c_int64.from_address(id(array) + ADDRESS_OFFSET).value  # NumPy's ways take 1 µs.
 
 
 def aligned_bytes(size: int, alignment: int = ALIGNMENT) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The kernel writer's kit. It imports Numba, so only kernel modules import it.
 
-A kernel is a function `(arguments, task, thread)` that Numba compiles. Its inner loops are `@staged`
+A kernel is a function `(arguments, task, thread)` that Numba compiles. It may call `@staged`
 functions: they run in Python while the kernel is compiled, on `Value`s and `Pointer`s that stand
 for registers, and each operation on those becomes an instruction. Python's own loops and branches
 therefore unroll and specialise, while `loop`, `when` and `branch` happen at run time.

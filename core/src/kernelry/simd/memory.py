@@ -1,6 +1,6 @@
 """Raw memory in staged code. Offsets count elements, in 64 bits, and nothing is checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -25,7 +25,7 @@ BYTES = ir.IntType(8).as_pointer()
 _I32 = TYPES["int32"]
 
 Mask = Value | None
-"""The lanes of a vector that are loaded or stored; None is all. The others' memory is not touched."""
+"""The lanes that are loaded or stored; None is all. The others' memory is not touched."""
 
 
 class Pointer:
@@ -101,7 +101,15 @@ class Pointer:
             name = f"llvm.masked.store.{suffix(stored.type)}.p0"
             call_named(name, ir.VoidType(), stored, at, _I32(1), mask.ir)
 
-    def gather(self, stride: Value, mask: Value) -> Value:
+    def load_all(self, count: int, step: Value | int | None = None) -> list[Value]:
+        """Whole vectors, one after another or `step` elements apart."""
+        return [(self + at * (self.lanes if step is None else step)).load() for at in range(count)]
+
+    def store_all(self, vectors: Iterable[Value], step: Value | int | None = None) -> None:
+        for at, vector in enumerate(vectors):
+            (self + at * (self.lanes if step is None else step)).store(vector)
+
+    def gather(self, stride: Value | int, mask: Value) -> Value:
         """Like `load`, from elements that are `stride` apart. It is many times slower."""
         kind, count = ir_type(self._stored, mask.lanes), mask.lanes
         addresses = self.address + iota("int64", count) * ((self + stride).address - self.address)

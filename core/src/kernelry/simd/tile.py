@@ -22,7 +22,7 @@ class Tile:
 
     def add_product(self, column: Sequence[Value], row: Pointer) -> None:
         """Add a column of A times a row of B."""
-        vectors = [(row + at * self._lanes).load() for at in range(self._vectors)]
+        vectors = row.load_all(self._vectors)
         for scalar, sums in zip(column, self.sums):
             factor = splat(scalar)
             for vector, total in zip(vectors, sums):
@@ -36,7 +36,7 @@ class Tile:
         ahead: Callable[[Value], None] | None = None,
         pitch: Value | None = None,
     ) -> None:
-        """Add contiguous rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
+        """Add rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
 
         `ahead(k)` may prefetch: between the multiplications, that costs nothing.
         """

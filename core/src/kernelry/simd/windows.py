@@ -1,7 +1,9 @@
 """Reading a convolution's input as if its padding were there. `a` has a `Geometry`'s fields."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+import attrs
 
 from kernelry.simd.control import Variable, loop, loop_while, when
 from kernelry.simd.emitter import target
@@ -10,7 +12,8 @@ from kernelry.simd.prefetch import Wishes
 from kernelry.simd.values import Operand, Value, iota, minimum, select
 
 
-class Run(NamedTuple):
+@attrs.frozen(eq=False)
+class Run:
     """Consecutive items that lie in one row of a grid."""
 
     done: Value
@@ -106,7 +109,7 @@ class PaddedRun:
     worked out once, for any number of rows.
     """
 
-    def __init__(self, start: Value, stride: Operand, width: Value, kind: int) -> None:
+    def __init__(self, start: Value, stride: Value | int, width: Value, kind: int) -> None:
         self._start, self._stride, self._kind = start, stride, kind
         lanes = target().lanes
         self._masks = [lanes_within(start + at * lanes, width) for at in range(kind)]
@@ -126,7 +129,7 @@ def copy_padded(
     target: Pointer,
     row: Pointer,
     start: Value,
-    stride: Operand,
+    stride: Value | int,
     width: Value,
     count: Value,
     kind: int = 1,

@@ -1,4 +1,4 @@
-"""Depthwise layers and small groups, with the filters of several groups side by side in a vector."""
+"""Depthwise layers and small groups, with several groups side by side in a vector."""
 
 import math
 from collections.abc import Iterator
@@ -117,7 +117,7 @@ def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) 
     loads = (pixels - 1) * stride + taps
     shuffles = 0 if g.channels == g.filters == 1 else loads * g.channels / 2
     products = max(pixels, 6) * taps * g.channels / 2
-    tile = segments * (max(products + shuffles / 2, shuffles, loads) + 4) + 2 * pixels + 10
+    tile = segments * (max(products + 0.7 * shuffles, loads) + 4) + 2 * pixels + 10
     vectors = ceil_div(g.groups, _groups_in_vector(g, lanes))
     row = tiles * (vectors * tile + 2 * segments) + ceil_div(g.y_size[2], columns) * (
         12 * segments + 30

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import attrs
+
 from kernelry.runtime.target import Target
 from kernelry.simd import (
     KernelFunction,
@@ -54,7 +56,7 @@ def channelwise_kernel(
     def add_segment(tile: Tile, inputs: Iterable[Value], weights: Pointer) -> None:
         inputs = list(inputs) if channels > 1 else inputs
         for channel in range(channels):
-            row = [(weights + (tap * channels + channel) * lanes).load() for tap in range(taps)]
+            row = (weights + channel * lanes).load_all(taps, channels * lanes)
             for at, vector in enumerate(inputs):
                 values = spread(vector, channel)
                 for pixel, (total,) in enumerate(tile.sums):
@@ -111,12 +113,12 @@ def channelwise_kernel(
             column = strip.row * a.columns
             count = minimum(a.y_size[2] - column, a.columns)
             for row in loop(strip.column, strip.column + strip.count):
-                run = strip._replace(row=row, column=column, count=count)
+                run = attrs.evolve(strip, row=row, column=column, count=count)
                 point_at_windows(a, run)
                 pixel = ((run.image * a.y_size[0] + run.plane) * a.y_size[1] + row) * a.y_size[
                     2
                 ] + column
-                # A tile hops from pixel to pixel, which hides from the hardware that rows are streams.
+                # A tile hops from pixel to pixel, so the hardware does not see that rows stream.
                 with Wishes(a).renew((count + pixels - 1) // pixels * vectors * a.segments):
                     wish_pixels(a, Wishes(a), pixel + a.y_size[2], count, a.splits == 1)
                 compute_row(a, a.y + pixel * (a.groups * filters), count, first_vector, vectors)

@@ -1,4 +1,4 @@
-"""Channels first with few channels, vectorised along the rows: images, signals, depthwise layers."""
+"""Channels first with few channels, vectorised along rows: images, signals, depthwise layers."""
 
 import itertools
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class Padded:
     """
 
     bands: Bands
-    phases: list[tuple[int, int]]
+    phases: list[tuple[int, ...]]
     height: int
     pitch: int
 
@@ -124,15 +124,14 @@ class Planar:
         step = max(tiles.step_cycles(height, vectors), 1.3 * vectors)  # The loads are not aligned.
         tile = g.depth * step + height * vectors + 15
         product = row_tiles * ceil_div(padded.length, vectors * lanes) * tile
-        copy = {1: 3, 2: 5}.get(g.stride[2], 3 * lanes)
+        copy = {1: 4, 2: 10}.get(g.stride[2], 3 * lanes)
         copy_in = padded.planes(g) * (
             padded.height * (copy * ceil_div(padded.pitch, lanes) + 3) + 30
         )
         copy_out = g.filters * padded.bands.rows * (3 * ceil_div(padded.bands.columns, lanes) + 1)
         bands = g.batch * g.groups * padded.bands.count
-        return costs.streaming_seconds(
-            problem, context, bands * (product + copy_in + copy_out + 40)
-        )
+        memory = 1.2 * costs.passing_cycles(problem, context)  # The copies wait for it.
+        return costs.seconds(bands * (product + copy_in + copy_out + 40) + memory)
 
     @hookimpl
     def get_solution(

@@ -24,7 +24,7 @@ class Pointwise(PanelSolver):
         return panel_seconds(problem, context, config, 1, 0)
 
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
-        kernel = Kernel("kernelry_gemm.kernels:pointwise_kernel")
+        kernel = Kernel("kernelry_gemm.pixels_kernel:pointwise_kernel")
         return panel_solution(problem, context, config, kernel, {}, segments=1)
 
 
@@ -49,7 +49,7 @@ class Im2col(PanelSolver):
         row = g.groups * g.depth
         pixels = max(1, min(config.pixels, g.batch * g.y_pixels, cpu.l2_bytes // 2 // (4 * row)))
         arguments = {"windows": private("windows", pixels * row), "copied_taps": _taps_per_copy(g)}
-        kernel = Kernel("kernelry_gemm.kernels:im2col_kernel")
+        kernel = Kernel("kernelry_gemm.pixels_kernel:im2col_kernel")
         config = attrs.evolve(config, pixels=pixels)
         return panel_solution(problem, context, config, kernel, arguments, segments=1)
 

@@ -116,7 +116,7 @@ class Planes:
             "stride": g.stride[2] if g.stride[2] <= 2 else 0,
             "activation": problem.activation,
         }
-        kernel = Kernel("kernelry_gemm.kernels:planes_kernel", options)
+        kernel = Kernel("kernelry_gemm.planes_kernel:planes_kernel", options)
         seconds = self.estimate_seconds(problem, context, config)
         return Solution([NativeStep(kernel, arguments, blocks * splits, seconds)])
 

@@ -69,13 +69,12 @@ class ChannelsFirst(Tiling):
                 for at in loop(0, columns, lanes):
                     mask, strip = lanes_within(left + at, width), a.strip + i * a.strip_step
                     pixels = load_columns(source + at, plane, channels - c, mask)
-                    for j, pixel in enumerate(pixels):
-                        (strip + (at + j) * lanes).store(select(real, pixel, 0))
+                    (strip + at * lanes).store_all(select(real, pixel, 0) for pixel in pixels)
             for tile in loop(run.count):
 
                 def load_row(i: Value) -> list[Value]:
                     row = a.strip + i * a.strip_step + tile * self.outputs[1] * lanes
-                    return [(row + j * lanes).load() for j in range(self.inputs[1])]
+                    return row.load_all(self.inputs[1])
 
                 self.transform_input(a, run, tile, c, load_row, survey)
 
@@ -89,8 +88,7 @@ class ChannelsFirst(Tiling):
 
                 def store_row(i: Value, vectors: list[Value]) -> None:
                     row = a.strip + i * a.strip_step + tile * self.outputs[1] * lanes
-                    for j, vector in enumerate(vectors):
-                        (row + j * lanes).store(vector)
+                    row.store_all(vectors)
 
                 self.transform_output(
                     products + self.product_offset(run.done + tile, lane), bias, rows, store_row
@@ -99,7 +97,7 @@ class ChannelsFirst(Tiling):
             for i in loop(rows):
                 for at in loop(0, columns, lanes):
                     strip = a.strip + i * a.strip_step + at * lanes
-                    planes = transpose([(strip + j * lanes).load() for j in range(lanes)])
+                    planes = transpose(strip.load_all(lanes))
                     for (mask,) in lane_masks(columns - at):
                         for j, vector in some_of(planes, filters):
                             (corner + j * plane + i * a.y_size[2] + at).store(vector, mask)

@@ -61,19 +61,17 @@ class Tiling:
         survey: Survey,
     ) -> None:
         """Into `a.spectra`, which is [point][tile][channel of the block]."""
-        (height, width), (plane, step) = self.inputs, a.spectra_steps
+        (height, width), (plane, step), lanes = self.inputs, a.spectra_steps, self.lanes
         down, across = map(transforms, self.outputs, self.window)
-        half, spectrum = stack(self.points * self.lanes), a.spectra + (run.done + tile) * step + c
+        half, spectrum = stack(self.points * lanes), a.spectra + (run.done + tile) * step + c
         for i in loop(height):
             row = load_row(i)
             # The sample moves on with the tile and the channels, so that no pattern escapes it.
-            survey.see(row, (i + run.column + tile + c // self.lanes) & a.unsampled == 0)
-            for j, vector in enumerate(apply_by_rows(across.inputs, row)):
-                (half + (i + j * height) * self.lanes).store(vector)
+            survey.see(row, (i + run.column + tile + c // lanes) & a.unsampled == 0)
+            (half + i * lanes).store_all(apply_by_rows(across.inputs, row), height * lanes)
         for j in loop(width):
-            column = [(half + (j * height + i) * self.lanes).load() for i in range(height)]
-            for i, vector in enumerate(apply_by_rows(down.inputs, column)):
-                (spectrum + (j + i * width) * plane).store(vector)
+            column = (half + j * height * lanes).load_all(height)
+            (spectrum + j * plane).store_all(apply_by_rows(down.inputs, column), width * plane)
 
     def transform_output(
         self,
@@ -82,14 +80,12 @@ class Tiling:
         rows: Value,
         store_row: Callable[[Value, list[Value]], None],
     ) -> None:
-        height, width = self.inputs
+        (height, width), lanes = self.inputs, self.lanes
         down, across = map(transforms, self.outputs, self.window)
-        half = stack(self.points * self.lanes)
+        half = stack(self.points * lanes)
         for j in loop(width):
-            column = [(products + (j + i * width) * self.lanes).load() for i in range(height)]
-            for i, vector in enumerate(apply_by_columns(down.outputs, column)):
-                (half + (j + i * width) * self.lanes).store(vector)
+            column = (products + j * lanes).load_all(height, width * lanes)
+            (half + j * lanes).store_all(apply_by_columns(down.outputs, column), width * lanes)
         for i in loop(rows):
-            row = [(half + (i * width + j) * self.lanes).load() for j in range(width)]
-            row = apply_by_columns(across.outputs, row)
+            row = apply_by_columns(across.outputs, (half + i * width * lanes).load_all(width))
             store_row(i, [activate(vector + bias, self.activation) for vector in row])

@@ -39,7 +39,9 @@ def _with_roots(roots: list[Fraction], size: int) -> tuple[Fraction, ...]:
     """The coefficients, lowest first, of the product of all (x - root)."""
     coefficients = [Fraction(1)] + [Fraction(0)] * (size - 1)
     for root in roots:
-        coefficients = [up - root * same for up, same in zip([0, *coefficients], coefficients)]
+        coefficients = [
+            up - root * same for up, same in zip([Fraction(), *coefficients], coefficients)
+        ]
     return tuple(coefficients)
 
 
