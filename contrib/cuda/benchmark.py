@@ -105,7 +105,7 @@ def capture_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def cudnn(x: torch.Tensor, w: torch.Tensor, tf32: bool, **options: Any) -> torch.Tensor:
+def cudnn(x: torch.Tensor, w: torch.Tensor, *, tf32: bool, **options: Any) -> torch.Tensor:
     with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=tf32):
         return torch.conv2d(x, w, **options)
 
@@ -153,7 +153,9 @@ def compare(problem: ConvProblem, tune: bool) -> dict[str, float]:
     if tune:
         ours["tuned"] = tuned(problem, *last)
     peers: dict[str, Run] = {
-        f"{'tf32' if tf32 else 'exact'} {name}": functools.partial(cudnn, *arrays, tf32, **options)
+        f"{'tf32' if tf32 else 'exact'} {name}": functools.partial(
+            cudnn, *arrays, tf32=tf32, **options
+        )
         for tf32 in ([False, True] if dtype is torch.float32 else [False])
         for name, arrays in {"last": last, "first": first}.items()
     }

@@ -8,17 +8,17 @@ from kernelry_cuda.tiling import LINE, WIDEST_LOAD, Tiling, ceil_div
 _SECTOR = 32  # bytes; the least that a cache moves
 _REGISTERS = 1 << 16  # of a multiprocessor
 
-# Seconds, once each.
+# Seconds.
 _LAUNCH = 0.8e-6
 _START_OF_BLOCK = 1.0e-6
 _FURTHER_KERNEL = 1.15e-6
+_STEP = 0.025e-6
 _LOAD_LATENCY = 0.35e-6
-_SPLIT_LATENCY = 0.13e-6
 
 # Seconds for each byte that a multiprocessor moves, which is what limits the 16-bit types.
-_LOAD = 11e-12
+_LOAD = 9.5e-12
 _NARROW_LOAD = 17e-12
-_STORE = 24e-12
+_STORE = 22e-12
 _SPLIT_PRODUCT = 0.8e-12  # for each product of float32
 
 # Seconds for each byte that the whole card moves.
@@ -45,7 +45,7 @@ def seconds(tiling: Tiling, card: Card) -> float:
 def _product(tiling: Tiling, card: Card) -> float:
     """The time of the busiest multiprocessor. The blocks that it holds fill each other's waits."""
     config, step, store = tiling.config, _step(tiling), _store(tiling)
-    waiting = _slower(step + _SPLIT_LATENCY * tiling.splits, _LOAD_LATENCY / (config.stages - 1), 2)
+    waiting = _slower(step, _LOAD_LATENCY / (config.stages - 1), 2)
     alone, busy = _START_OF_BLOCK + tiling.steps * waiting + store, tiling.steps * step + store
     held = _blocks_held(tiling, card)
     waves, rest = divmod(ceil_div(tiling.tiles * config.parts, card.multiprocessors), held)
@@ -57,20 +57,20 @@ def _step(tiling: Tiling) -> float:
     # What overhangs is not loaded.
     rows = tiling.rows / ceil_div(tiling.rows, config.rows)
     columns = tiling.filters / tiling.column_tiles
-    depth = tiling.depth / (tiling.steps * config.parts)
     alignment = math.gcd(tiling.channels * itemsize, LINE)
-    astride = 1.85 if alignment < _SECTOR else 1.2 if alignment < LINE else 1
-    loads = _LOAD * (rows * astride + columns * tiling.w_parts) * depth * itemsize
+    astride = 1.9 if alignment < _SECTOR else 1.3 if alignment < LINE else 1
+    loads = _LOAD * (rows * astride + columns * tiling.w_parts) * config.depth * itemsize
     further_loads = WIDEST_LOAD / min(alignment, WIDEST_LOAD) - 1
     loads += _NARROW_LOAD * further_loads * config.rows * config.depth * itemsize
-    return loads + _SPLIT_PRODUCT * tiling.splits * config.rows * config.columns * config.depth
+    products = config.rows * config.columns * config.depth
+    return _STEP + loads + _SPLIT_PRODUCT * tiling.splits * products
 
 
 def _store(tiling: Tiling) -> float:
     config = tiling.config
     itemsize = 4 if config.parts > 1 else tiling.itemsize
     halvings = math.log2(_SECTOR / math.gcd(tiling.filters * itemsize, _SECTOR))
-    return _STORE * config.rows * config.columns * itemsize * (1 + 0.06 * halvings)
+    return _STORE * config.rows * config.columns * itemsize * (1 + 0.15 * halvings)
 
 
 def _blocks_held(tiling: Tiling, card: Card) -> int:

@@ -84,12 +84,11 @@ class _Steps:
         pointwise = problem.x[2:] == problem.padded == problem.y[2:]
         axes = [] if pointwise else range(problem.rank - 1, -1, -1)
         padded_x = problem.x[0] * math.prod(problem.padded) * problem.groups * tiling.channels
+        sizes = padded_x, ending["y"].tensor.size, w.tensor.size
         return self._launch(
             "conv:multiply",
             (tiling.tiles, config.parts),
-            max(
-                padded_x, ending["y"].tensor.size, w.tensor.size, *problem.stride, *problem.dilation
-            ),
+            max(*sizes, *problem.stride, *problem.dilation),
             num_warps=config.warps,
             num_stages=config.stages,
             maxnreg=tiling.most_registers,

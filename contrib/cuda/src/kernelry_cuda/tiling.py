@@ -13,6 +13,8 @@ LINE = 128
 WIDEST_LOAD = 16
 """The most bytes that a thread loads or stores at once."""
 
+_MANY_FLOPS = 5e9  # From here on, filters that lie astride cache lines cost more than a copy.
+
 
 @attrs.frozen
 class Config:
@@ -108,7 +110,8 @@ class Tiling:
     def arranges_w(self) -> bool:
         w = self.problem.w
         in_order = self.problem.w_channels_last or w[1] == 1 or math.prod(w[2:]) == 1
-        astride = self.prepared and self.depth * self.itemsize % LINE != 0
+        worth_aligning = self.prepared or self.problem.flops > _MANY_FLOPS
+        astride = worth_aligning and self.depth * self.itemsize % LINE != 0
         return not in_order or self.channels != w[1] or self.splits or astride
 
     @property

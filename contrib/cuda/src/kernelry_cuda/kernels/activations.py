@@ -1,5 +1,8 @@
 """The activations, in float32. NaN stays NaN, and the tails keep their relative accuracy."""
 
+# Triton reads annotations as types of its own.
+# mypy: allow-untyped-defs, disable-error-code="annotation-unchecked"
+
 import triton
 import triton.language as tl
 

@@ -1,5 +1,8 @@
 """Brings images and filters into the order in which tensor cores are fed."""
 
+# Triton reads annotations as types of its own.
+# mypy: allow-untyped-defs, disable-error-code="annotation-unchecked"
+
 import triton
 import triton.language as tl
 

@@ -1,5 +1,8 @@
 """Pieces that all kernels share."""
 
+# Triton reads annotations as types of its own.
+# mypy: allow-untyped-defs, disable-error-code="annotation-unchecked"
+
 import triton
 import triton.language as tl
 from triton.language.extra.cuda import gdc_wait
@@ -33,7 +36,7 @@ def offsets(row, column, columns, pixels, CHANNELS_LAST: tl.constexpr):
     """Where a tile lies in dense images. A row is a pixel of the batch, a column is a channel."""
     if CHANNELS_LAST:
         at = (row * columns)[:, None] + column[None, :]
-    else:
+    else:  # Triton sees no order in these, and then lets neighbouring threads take rows.
         image, pixel = divide(row, pixels)
         at = (image * columns * pixels[0] + pixel)[:, None] + (column * pixels[0])[None, :]
     return at

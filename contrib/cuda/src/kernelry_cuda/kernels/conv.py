@@ -4,6 +4,9 @@ A row is an output pixel, a column is a filter, and the sum runs over taps and, 
 channels. Counts come as multiples of a constant, which tells the compiler how wide a load may be.
 """
 
+# Triton reads annotations as types of its own.
+# mypy: allow-untyped-defs, disable-error-code="annotation-unchecked"
+
 import triton
 import triton.language as tl
 
@@ -95,6 +98,7 @@ def multiply(
         x_real = real[None, :] if PADDED else real[None, :] & (row < rows)[:, None]
         w_real = real[:, None] & (column < filters)[None, :] if OVERHANG else real[:, None]
         distance, inside = _reach(tap, starts, x_real, x_size, dilation, WINDOW, PADDED)
+        # Adding these to ready pointers would take fewer instructions, and is 4 % slower.
         x_terms = distance * pixel_pitch - tap * channels + term
         a = tl.load(x + (x_rows[:, None] + x_terms[None, :]), inside, 0.0)
         w_at = w + (term[:, None] + w_columns[None, :])
