@@ -108,6 +108,11 @@ def test_ordinary_data_does_not_make_winograd_fall_back(kind, layout):
     assert not falls_back(layout(LARGE_X), ORDINARY[kind](LARGE_W).astype("f"))
 
 
+def test_weights_that_decayed_in_training_do_not_make_winograd_fall_back():
+    alive = (np.arange(64) % 3 == 0).reshape(-1, 1, 1)
+    assert not falls_back(LARGE_X, (LARGE_W * np.where(alive, 1, 1e-12)).astype("f"))
+
+
 @both_layouts
 def test_an_outlier_among_zeros_makes_winograd_fall_back(layout):
     x = np.maximum(LARGE_X, 0)

@@ -59,9 +59,9 @@ def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
 
 
 def wish_arguments(problem: ConvProblem, cache_bytes: float) -> dict[str, Any]:
-    """Room for `simd.prefetch.Wishes`; none if the images fit in a cache that is near enough."""
+    """For `simd.prefetch.Wishes`, which takes none if the images fit in a cache that near."""
     most = _MOST_WISHES if 4 * (math.prod(problem.x) + math.prod(problem.y)) > cache_bytes else 0
-    return {"wishes": private("wishes", most + 3, "int64"), "most_wishes": most}
+    return {"wishes": private("wishes", _MOST_WISHES + 3, "int64"), "most_wishes": most}
 
 
 def share_work(pixels: int, most: int, panels: int, threads: int) -> tuple[int, int]:

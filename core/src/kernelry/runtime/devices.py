@@ -51,7 +51,10 @@ def _by_dlpack(name: str, array: Any) -> Device:
         raise ArgumentTypeError(
             f"{name} is a {type(array).__name__}; pass a NumPy array or any DLPack array"
         )
-    dlpack_type, index = array.__dlpack_device__()
+    try:
+        dlpack_type, index = array.__dlpack_device__()
+    except ValueError as error:
+        raise ArgumentTypeError(f"{name} is on no device that DLPack knows: {error}") from error
     if dlpack_type == _DLPACK_CPU:
         return cpu()
     for kind in registry.installed().device_kinds.values():

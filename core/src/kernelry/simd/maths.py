@@ -101,6 +101,6 @@ def normal_cdf(x: Value) -> Value:
     farthest = 37.0 if x.dtype == "float64" else 13.5
     z = minimum(abs(x), 40.0)
     t = _ERFC_SHIFT / (z + _ERFC_SHIFT)
-    ratio = _approximate(_scaled_tail, t, _ERFC_SHIFT / (_ERFC_SHIFT + farthest), 1, (9, 22))
+    ratio = _approximate(_scaled_tail, t, _ERFC_SHIFT / (_ERFC_SHIFT + farthest), 1, (9, 24))
     tail = exp_of_negative(-0.5 * z * z) * t * ratio
     return select(x < 0, tail, 1 - tail)

@@ -127,7 +127,7 @@ class Pointer:
         return Value(builder().load_atomic(self.ir, "acquire", 8))
 
     def atomic(self, operation: str, operand: Operand) -> Value:
-        """Apply "add", "max", "or" or "xchg" to the word here, and return what it was before."""
+        """Apply "add", "fadd", "max" or "xchg" to the word here, and return what it was."""
         return Value(builder().atomic_rmw(operation, self.ir, as_value(operand).ir, "seq_cst"))
 
     def exchange_if(self, expected: Operand, new: Operand) -> Value:

@@ -20,11 +20,11 @@ class Tile:
         self._lanes, self._vectors = zero.lanes or 1, vectors
         self.sums = [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
-    def add_product(self, column: Sequence[Value], row: Pointer) -> None:
+    def add_product(self, column: Sequence[Pointer], row: Pointer) -> None:
         """Add a column of A times a row of B."""
         vectors = row.load_all(self._vectors)
-        for scalar, sums in zip(column, self.sums):
-            factor = splat(scalar)
+        for at, sums in zip(column, self.sums):
+            factor = splat(at[0])
             for vector, total in zip(vectors, sums):
                 total.value = fma(factor, vector, total.value)
 
@@ -42,9 +42,9 @@ class Tile:
         """
         step = self._vectors * self._lanes if pitch is None else pitch
         for k in loop(depth):
-            self.add_product([row[k] for row in rows], panel + k * step)
-            if ahead:
+            if ahead:  # First: were it last, LLVM would gather all loads before it, and spill.
                 ahead(k)
+            self.add_product([row + k for row in rows], panel + k * step)
 
     def expect(self, rows: Sequence[Pointer]) -> None:
         """Prefetch the tile's place in C, which then arrives while the sums are made."""

@@ -5,7 +5,6 @@ from typing import Any
 
 from kernelry.runtime.target import Target
 from kernelry.simd.control import branch, loop, when
-from kernelry.simd.emitter import target
 from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
@@ -40,10 +39,19 @@ def transpose(rows: list[Value]) -> list[Value]:
     return [vectors[at & ~3 | (at & 1) << 1 | (at & 2) >> 1] for at in range(lanes)]
 
 
-def load_columns(source: Pointer, step: Value | int, rows: Value, mask: Mask) -> list[Value]:
-    """The columns of a square whose rows are `step` apart. Beyond `rows`, the last one repeats."""
-    last = minimum(rows, target().lanes) - 1
-    return transpose([(source + minimum(at, last) * step).load(mask) for at in range(source.lanes)])
+def load_columns(
+    source: Pointer, step: Value, rows: Value, mask: Mask, ahead: Value | int | None = None
+) -> list[Value]:
+    """The columns of a square whose rows are `step` apart. Beyond `rows`, the last one repeats.
+
+    So many streams are more than the hardware follows: it can prefetch a square that is `ahead`.
+    """
+    last = minimum(rows, source.lanes) - 1
+    starts = [source + minimum(at, last) * step for at in range(source.lanes)]
+    if ahead is not None:
+        for start in starts:
+            (start + ahead).prefetch(2)
+    return transpose([start.load(mask) for start in starts])
 
 
 def some_of(vectors: list[Value], count: Value) -> Iterator[tuple[int, Value]]:
@@ -54,38 +62,33 @@ def some_of(vectors: list[Value], count: Value) -> Iterator[tuple[int, Value]]:
                 yield at, vector
 
 
-def _transpose_square(
-    copy: Pointer,
-    copy_step: Value,
-    source: Pointer,
-    source_step: Value,
-    rows: Value,
-    columns: Value,
-) -> None:
-    vectors = load_columns(source, source_step, rows, lanes_below(columns))
-    for (mask,) in lane_masks(rows):
-        for at, vector in some_of(vectors, columns):
-            (copy + at * copy_step).store(vector, mask)
-
-
 def layout_kernel(target: Target) -> KernelFunction:
     """Copies between channels first and channels last. A task is a block of one image."""
+
+    def copy_square(a: Any, image: Value, c: Value, p: Value) -> None:
+        to_last = a.to_last != 0
+
+        def in_turn(of_planar: Value, of_mixed: Value) -> tuple[Value, Value]:
+            """The source's and the copy's."""
+            return select(to_last, of_planar, of_mixed), select(to_last, of_mixed, of_planar)
+
+        planar = a.planar + (image * a.channels + c) * a.plane_step + p
+        mixed = a.mixed + (image * a.pixels + p) * a.channels + c
+        source, copy = planar.where(to_last, mixed), mixed.where(to_last, planar)
+        source_step, copy_step = in_turn(a.plane_step, a.channels)
+        rows, columns = in_turn(a.channels - c, a.pixels - p)
+        for plane in range(target.lanes):  # The mixed side is workspace, and so in cache.
+            (planar + (target.lanes + plane) * a.plane_step).prefetch(2)
+        vectors = load_columns(source, source_step, rows, lanes_below(columns))
+        for (mask,) in lane_masks(rows):
+            for at, vector in some_of(vectors, columns):
+                (copy + at * copy_step).store(vector, mask)
 
     @staged
     def copy_block(a: Any, image: Value, pixel: Value, channel: Value) -> None:
         for c in loop(channel, minimum(channel + a.channel_block, a.channels), target.lanes):
             for p in loop(pixel, minimum(pixel + a.pixel_block, a.pixels), target.lanes):
-                planar = a.planar + (image * a.channels + c) * a.plane_step + p
-                mixed = a.mixed + (image * a.pixels + p) * a.channels + c
-                to_last = a.to_last != 0
-                _transpose_square(
-                    mixed.where(to_last, planar),
-                    select(to_last, a.channels, a.plane_step),
-                    planar.where(to_last, mixed),
-                    select(to_last, a.plane_step, a.channels),
-                    select(to_last, a.channels - c, a.pixels - p),
-                    select(to_last, a.pixels - p, a.channels - c),
-                )
+                copy_square(a, image, c, p)
 
     def change_layout(a: Any, task: int, thread: int) -> None:
         rest, channel = divmod(task, a.channel_blocks)
@@ -110,7 +113,13 @@ def pack_kernel(target: Target) -> KernelFunction:
             source = a.w + (group * a.filters + first + row) * a.depth
             packed = a.packed + panel * a.depth * a.pitch + lane
             for k in loop(start, minimum(start + a.block, a.depth), target.lanes):
-                columns = load_columns(source + k, a.depth, filters - row, lanes_below(a.depth - k))
+                columns = load_columns(
+                    source + k,
+                    a.depth,
+                    filters - row,
+                    lanes_below(a.depth - k),
+                    target.lanes * a.depth,
+                )
                 for at, vector in some_of(columns, a.depth - k):
                     (packed + a.places[k + at] * a.pitch).store(vector)
 

@@ -112,10 +112,13 @@ class Value:
             builder().shuffle_vector(self.ir, (self if other is None else other).ir, order)
         )
 
-    def reduce(self, operation: str) -> "Value":
-        """The "add" or "smax" of all lanes of an integer vector."""
-        name = f"llvm.vector.reduce.{operation}.{suffix(self.ir.type)}"
-        return Value(call_named(name, self.ir.type.element, self.ir))
+    def reduce(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """All lanes combined into a scalar, half with half."""
+        half = (self.lanes or 1) // 2
+        if not half:
+            return Value(builder().extract_element(self.ir, TYPES["int32"](0)))
+        low, high = (self.shuffle(range(start, start + half)) for start in (0, half))
+        return combine(low, high).reduce(combine)
 
 
 Operand = Value | int | float

@@ -100,7 +100,9 @@ def planar_kernel(
             for block in depth_blocks(a):
                 tile = Tile(len(some), vectors)
                 for at in loop(block.start, block.start + block.run):
-                    tile.add_product([row[at] for row in weights], a.padded + start + a.offsets[at])
+                    tile.add_product(
+                        [row + at for row in weights], a.padded + start + a.offsets[at]
+                    )
                 targets = [a.sums + at * a.length + start for at in range(len(some))]
                 bias = row_bias(a.bias + k, some)
                 tile.finish(targets, constant(width), bias, activation, block.first, block.last)

@@ -22,7 +22,7 @@ from kernelry_winograd.plan import Plan, WinogradConfig
 from kernelry_winograd.transforms import LARGEST_INPUT_TILE
 
 _LIGHT_WEIGHTS = 1 << 15  # channels times filters; beyond, the largest tiles' weights are too many
-_MOST_CHANNELS = 2048
+_MOST_CHANNELS = 2048  # There, the largest tiles use up half of the promised error.
 _FALLBACK_BYTES = 192 << 10
 
 

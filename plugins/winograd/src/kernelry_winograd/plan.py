@@ -26,6 +26,7 @@ _WORKSPACE_BYTES = (
     1650 << 10
 )  # for each thread; the rest of 2 MiB is the strip's and the fallback's
 _CHANNEL_BLOCK = 128
+_SHALLOWEST = 8  # channels; with fewer, the products wait for their stores
 _SAMPLED_FROM = 1024  # pixels; from so many on, one row in four tells the typical magnitude
 
 
@@ -122,7 +123,8 @@ class Plan:
     def running_seconds(self) -> float:
         g, context, blocks = self.g, self.context, ceil_div(self.tiles, self.block)
         target, count = cpu_of(context).target, ceil_div(self.tiles, blocks)
-        product = tiles.product_cycles(count, g.filters, g.channels, self.config.vectors, target)
+        depth = max(g.channels, _SHALLOWEST)
+        product = tiles.product_cycles(count, g.filters, depth, self.config.vectors, target)
         weight_bytes, block_bytes = 4 * self.weight_values, count * self.tile_bytes
         l2_bytes = cpu_of(context).l2_bytes
         held = block_bytes + min(weight_bytes, l2_bytes // 2)
