@@ -65,16 +65,21 @@ class Geometry:
     def y_pixels(self) -> int:
         return math.prod(self.y_size)
 
+    @property
+    def fresh_rows(self) -> int:
+        """The last rows of a window, which no window above it has read."""
+        return min(self.window[1], self.stride[1] // math.gcd(self.stride[1], self.dilation[1]))
+
     def span(self, axis: int, outputs: int) -> int:
         """The inputs, padding included, that so many outputs along an axis reach over."""
         return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
 
     def arguments(self, problem: ConvProblem) -> dict[str, Any]:
-        """The fields, the pixels of an image, x, y and the bias, as arguments of a step."""
+        """x, y, the bias and these sizes, as arguments of a step."""
         buffers = operands(problem)
         arrays = {"x": buffers["x"], "y": buffers["y"], "bias": bias_of(problem)}
-        pixels = {"x_pixels": self.x_pixels, "y_pixels": self.y_pixels}
-        return arrays | attrs.asdict(self, recurse=False) | pixels
+        derived = {name: getattr(self, name) for name in ("x_pixels", "y_pixels", "fresh_rows")}
+        return arrays | attrs.asdict(self, recurse=False) | derived
 
 
 def bias_of(problem: ConvProblem) -> Buffer:

@@ -14,7 +14,7 @@ from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, operands, shared
 
-_PIECE_BYTES = 768 << 10  # for each thread
+_PIECE_BYTES = 512 << 10  # for each thread
 _PIXEL_BLOCK = 256
 _CHANNEL_BLOCK = 64
 
@@ -31,7 +31,7 @@ def transposing_seconds(problem: ConvProblem, context: Context) -> float:
         return 0.0
     shapes = problem.x, problem.y
     shuffling = sum(_seconds(s[0], s[1], math.prod(s[2:]), context) for s in shapes)
-    return shuffling + costs.seconds(0.7 * costs.passing_cycles(problem, context))
+    return shuffling + costs.seconds(0.5 * costs.passing_cycles(problem, context))
 
 
 def through_channels_last(

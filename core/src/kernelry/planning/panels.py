@@ -14,6 +14,7 @@ from kernelry.planning.packing import pack_weights, packing_seconds
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, private
 
+_FEW_WEIGHTS = 2048  # A pixel is then so quick that a task needs more of them.
 _MOST_WISHES = 4096
 _TASKS_PER_THREAD = 4  # so that the others can help a thread that falls behind
 
@@ -32,13 +33,13 @@ class PanelConfig:
 
 def default_config(problem: ConvProblem, context: Context) -> PanelConfig:
     vectors = tiles.best_width(problem.w[0] // problem.groups, cpu_of(context).target)
-    return PanelConfig(vectors, 96, 512)
+    return PanelConfig(vectors, 384 if math.prod(problem.w) <= _FEW_WEIGHTS else 96, 512)
 
 
 def search_space(problem: ConvProblem, context: Context) -> Iterator[PanelConfig]:
     g = Geometry.of(problem)
     widths = tiles.likely_widths(g.filters, cpu_of(context).target)
-    pixels = [96, *(n for n in (48, 192, 384) if n < 2 * g.batch * g.y_pixels)]
+    pixels = [96, *(n for n in (24, 48, 192, 384) if n < 2 * g.batch * g.y_pixels)]
     depths = [512, *([128] if g.depth > 128 else []), *([2048] if g.depth > 512 else [])]
     return itertools.starmap(PanelConfig, itertools.product(widths, pixels, depths))
 

@@ -7,8 +7,8 @@ _SUMS_IN_FLIGHT = 8  # two multiply-add units, four cycles each
 
 
 def tile_rows(vectors: int, target: Target) -> int:
-    """Each row needs an address register too, which caps them."""
-    return min(10 if vectors == 1 else 8, (target.registers - vectors - 1) // vectors)
+    """Each row needs an address register too; and LLVM may load all of a column at once."""
+    return min({1: 10, 2: 8}.get(vectors, 7), (target.registers - vectors - 1) // vectors)
 
 
 def tile_widths(target: Target) -> range:

@@ -6,15 +6,17 @@ Solvers differ only in where they find the rows of A. `planning.panels` supplies
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from kernelry.simd.control import loop
+from kernelry.simd.control import loop, when
 from kernelry.simd.memory import Pointer
 from kernelry.simd.prefetch import PanelPrefetcher, Wishes
 from kernelry.simd.tile import Tile, column_bias, row_tiles
 from kernelry.simd.values import Value, minimum
 from kernelry.simd.windows import wish_pixels
 
+_WORTH_EXPECTING = 16  # products; a shorter sum is over before a prefetch arrives
+
 Locate = Callable[[Value, Sequence[Value]], list[Pointer]]
-"""Where a segment of the sum starts for some pixels. Its `a.run` values are contiguous."""
+"""Where a segment of the sum starts for some pixels."""
 
 
 def share(total: Value, part: Value, parts: Value) -> tuple[Value, Value]:
@@ -51,12 +53,16 @@ def multiply_panels(
     pixel: Value,
     count: Value,
     split: Value,
+    offsets: Pointer | None = None,
     *,
     rows: int,
     vectors: int,
     activation: str | None,
 ) -> None:
-    """Compute `count` output pixels, from `pixel` on, for one share of the panels."""
+    """Compute `count` output pixels, from `pixel` on, for one share of the panels.
+
+    A segment's values are contiguous, unless `offsets` says where each of them is.
+    """
     width, y_step = vectors * a.y.lanes, a.groups * a.filters
     first_panel, panels = share(a.groups * a.panels, split, a.splits)
     tiles = (count + rows - 1) // rows
@@ -73,10 +79,14 @@ def multiply_panels(
                 wishes.fetch()
                 tile = Tile(len(pixels), vectors)
                 targets = [a.y + (pixel + p) * y_step + k for p in pixels]
-                tile.expect(targets)
+                with when(block.depth >= _WORTH_EXPECTING):
+                    tile.expect(targets)
                 for at in loop(block.segments):
                     starts = locate(block.segment + at, pixels)
-                    sources = [start + (group * a.run + block.start) for start in starts]
-                    tile.add_products(sources, weights + at * a.run * width, block.run, ahead)
+                    panel_rows = weights + at * a.run * width
+                    if offsets is None:
+                        starts = [start + (group * a.run + block.start) for start in starts]
+                    places = offsets and offsets + block.start
+                    tile.add_products(starts, panel_rows, block.run, ahead, offsets=places)
                 bias = column_bias(a.bias + k)
                 tile.finish(targets, a.filters - column, bias, activation, block.first, block.last)

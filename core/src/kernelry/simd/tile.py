@@ -35,16 +35,20 @@ class Tile:
         depth: Operand,
         ahead: Callable[[Value], None] | None = None,
         pitch: Value | None = None,
+        offsets: Pointer | None = None,
     ) -> None:
         """Add rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
 
+        The values in a row of A are contiguous, or at `offsets` from its start.
         `ahead(k)` may prefetch: between the multiplications, that costs nothing.
         """
         step = self._vectors * self._lanes if pitch is None else pitch
         for k in loop(depth):
             if ahead:  # First: were it last, LLVM would gather all loads before it, and spill.
                 ahead(k)
-            self.add_product([row + k for row in rows], panel + k * step)
+            self.add_product(
+                [row + (k if offsets is None else offsets[k]) for row in rows], panel + k * step
+            )
 
     def expect(self, rows: Sequence[Pointer]) -> None:
         """Prefetch the tile's place in C, which then arrives while the sums are made."""

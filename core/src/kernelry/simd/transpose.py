@@ -6,6 +6,7 @@ from typing import Any
 from kernelry.runtime.target import Target
 from kernelry.simd.control import branch, loop, when
 from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below
+from kernelry.simd.prefetch import LINE
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
 
@@ -78,7 +79,7 @@ def layout_kernel(target: Target) -> KernelFunction:
         source_step, copy_step = in_turn(a.plane_step, a.channels)
         rows, columns = in_turn(a.channels - c, a.pixels - p)
         for plane in range(target.lanes):  # The mixed side is workspace, and so in cache.
-            (planar + (target.lanes + plane) * a.plane_step).prefetch(2)
+            (planar + plane * a.plane_step + 3 * LINE).prefetch(2)
         vectors = load_columns(source, source_step, rows, lanes_below(columns))
         for (mask,) in lane_masks(rows):
             for at, vector in some_of(vectors, columns):
@@ -86,8 +87,9 @@ def layout_kernel(target: Target) -> KernelFunction:
 
     @staged
     def copy_block(a: Any, image: Value, pixel: Value, channel: Value) -> None:
-        for c in loop(channel, minimum(channel + a.channel_block, a.channels), target.lanes):
-            for p in loop(pixel, minimum(pixel + a.pixel_block, a.pixels), target.lanes):
+        # Channels inside: pixels can be a power of two apart, and then share a few cache sets.
+        for p in loop(pixel, minimum(pixel + a.pixel_block, a.pixels), target.lanes):
+            for c in loop(channel, minimum(channel + a.channel_block, a.channels), target.lanes):
                 copy_square(a, image, c, p)
 
     def change_layout(a: Any, task: int, thread: int) -> None:

@@ -71,10 +71,9 @@ def wish_pixels(a: Any, wishes: Wishes, first: Value, count: Value, outputs: Val
     step = a.groups * a.channels
     for run in runs(first, count, a.y_size):
         plane = run.image * a.x_size[0] + input_position(a, 0, run.plane, a.window[0] - 1)
-        last = input_position(a, 1, run.row, a.window[1] - 1)
-        fresh = select(run.row == 0, a.window[1], minimum(a.stride[1], a.window[1]))
-        for row in loop(last - fresh + 1, last + 1):
-            pixel = (plane * a.x_size[1] + row) * a.x_size[2] + input_position(a, 2, run.column, 0)
+        for tap in loop(select(run.row == 0, 0, a.window[1] - a.fresh_rows), a.window[1]):
+            row = plane * a.x_size[1] + input_position(a, 1, run.row, tap)
+            pixel = row * a.x_size[2] + input_position(a, 2, run.column, 0)
             wishes.add(a.x + pixel * step, (run.count * a.stride[2] + a.before[2]) * step)
     with when(outputs):
         wishes.add(a.y + first * a.groups * a.filters, count * a.groups * a.filters)

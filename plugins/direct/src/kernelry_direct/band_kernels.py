@@ -57,11 +57,11 @@ def stem_kernel(target: Target, **tile: Any) -> KernelFunction:
                 copy = a.padded + (i * height + j) * pitch
                 copy_padded(copy, source, left * a.channels, 1, width * a.channels, pitch)
 
-        def locate(segment: Value, pixels: Sequence[Value]) -> list[Pointer]:
-            return [a.padded + a.segment_offsets[segment] + a.pixel_offsets[at] for at in pixels]
+        def locate(_: Value, pixels: Sequence[Value]) -> list[Pointer]:
+            return [a.padded + a.pixel_offsets[at] for at in pixels]
 
         first = image * a.y_pixels + band.pixel
-        multiply_panels(a, locate, first, band.rows * band.columns, split, **tile)
+        multiply_panels(a, locate, first, band.rows * band.columns, split, a.offsets, **tile)
 
     return lambda a, task, thread: convolve(a, task)
 

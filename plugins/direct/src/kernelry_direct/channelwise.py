@@ -54,9 +54,8 @@ class Channelwise:
         return require(problem, dtype="float32")
 
     @hookimpl
-    def get_default_config(self, problem: ConvProblem, context: Context) -> ChannelwiseConfig:
-        roomy = cpu_of(context).target.registers == 32
-        return ChannelwiseConfig(14 if roomy and _unrolled(Geometry.of(problem))[0] > 3 else 8)
+    def get_default_config(self, context: Context) -> ChannelwiseConfig:
+        return ChannelwiseConfig(14 if cpu_of(context).target.registers == 32 else 8)
 
     @hookimpl
     def get_search_space(

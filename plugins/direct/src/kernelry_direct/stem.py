@@ -26,7 +26,7 @@ _PIXELS_SCALE = 4  # With so few channels, a task can take more pixels than othe
 
 
 class Stem(PanelSolver):
-    """Pads a band of x, after which each row of a window is one contiguous run of the sum."""
+    """Pads a band of x, after which a whole window is one loop over fixed offsets."""
 
     name = "direct.stem"
 
@@ -35,8 +35,6 @@ class Stem(PanelSolver):
         g = Geometry.of(problem)
         if g.channels > _MOST_CHANNELS:
             return Refusal(f"needs at most {_MOST_CHANNELS} channels, got {g.channels}")
-        if g.dilation[2] > 1:
-            return Refusal(f"needs no dilation along the last axis, got {g.dilation[2]}")
         if (values := _copied(g, Bands.of(g, 1))) > _MOST_COPIED:
             return Refusal(f"needs a window that spans at most {_MOST_COPIED} values, got {values}")
         return require(problem, dtype="float32", groups=1)
@@ -46,9 +44,7 @@ class Stem(PanelSolver):
         bands = _bands(g, config)
         lines = g.window[0] * g.span(1, bands.rows)
         copying = 4 * _copied(g, bands) / lanes + 12 * lines + 150
-        return panel_seconds(
-            problem, context, config, _segments(g), copying / (bands.rows * bands.columns)
-        )
+        return panel_seconds(problem, context, config, 1, copying / (bands.rows * bands.columns))
 
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
         g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
@@ -56,13 +52,14 @@ class Stem(PanelSolver):
         height, pitch = g.span(1, bands.rows), g.span(2, bands.columns) * g.channels
         pitch = ceil_div(pitch, lanes) * lanes
         row, column = np.ogrid[: bands.rows, : bands.columns]
-        plane, line = np.ogrid[: g.window[0], : g.window[1]]
+        plane, line, tap, c = np.indices((*g.window, g.channels), sparse=True)
+        lines = plane * height + line * g.dilation[1]
         arguments = {
             **bands.arguments(),
             "padded": private("padded", g.window[0] * height * pitch),
             "padded_size": (height, pitch),
             "pixel_offsets": table(row * g.stride[1] * pitch + column * g.stride[2] * g.channels),
-            "segment_offsets": table((plane * height + line * g.dilation[1]) * pitch),
+            "offsets": table(lines * pitch + tap * g.dilation[2] * g.channels + c),
         }
         return panel_solution(
             problem,
@@ -70,13 +67,9 @@ class Stem(PanelSolver):
             config,
             Kernel("kernelry_direct.band_kernels:stem_kernel"),
             arguments,
-            segments=_segments(g),
+            segments=1,
             blocks=g.batch * bands.count,
         )
-
-
-def _segments(g: Geometry) -> int:
-    return g.window[0] * g.window[1]
 
 
 def _copied(g: Geometry, bands: Bands) -> int:
