@@ -14,7 +14,7 @@ from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.tensor import numpy_dtype
 from kernelry.testing import Effort, check_solver
 from kernelry.testing.samples import samples_of
-from kernelry_cuda import steps
+from kernelry_cuda import implicit_gemm, steps
 from kernelry_cuda.launch import divisor
 from kernelry_cuda.space import tilings
 from kernelry_cuda.tiling import Config, Tiling
@@ -87,10 +87,11 @@ def test_every_tile(gpu: Any, dtype: str) -> None:
         check(gpu, problem, tiling.config, 1)
 
 
-def test_conformance() -> None:
+def test_conformance(monkeypatch: pytest.MonkeyPatch) -> None:
     if torch.cuda.is_available():
         check_solver("cuda", effort=Effort(problems=30, cases=2))
     else:
+        monkeypatch.setattr(implicit_gemm, "_SEARCHED", 3)  # The interpreter is slow.
         check_solver("cuda", [problem_of("x=1x3x5x5 w=4x3x2x2 bias=true dtype=float16")])
 
 

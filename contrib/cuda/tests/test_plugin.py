@@ -86,7 +86,9 @@ def test_image_sizes_share_their_kernels(gpu: Any, monkeypatch: pytest.MonkeyPat
     monkeypatch.setattr(gpu, "card", H100)
     builds = set()
     for size in range(40, 80):
-        problem = ConvProblem.of((32, 64, size, size), (64, 64, 3, 3), device="cuda")
+        problem = ConvProblem.of(
+            (32, 64, size, size), (64, 64, 3, 3), channels_last=True, device="cuda"
+        )
         builds.add(Build.of(choose(problem, context_for(problem)).solution.steps[-1]))
     assert len(builds) <= 3
 

@@ -28,13 +28,13 @@ def solution_of(tiling: Tiling, card: Card) -> Solution:
         "y": buffers["y"],
         "bias": buffers.get("bias"),
         "ACTIVATION": problem.activation,
-        "CHANNELS_LAST": problem.channels_last,
+        "RUN": _run_in(buffers["y"]),
     }
     if tiling.config.parts == 1:
         run.append(steps.multiply(ending, x, w))
     else:
         sums = shared("sums", tiling.sum_elements)
-        unfinished = {"y": sums, "bias": None, "ACTIVATION": None, "CHANNELS_LAST": True}
+        unfinished = {"y": sums, "bias": None, "ACTIVATION": None, "RUN": None}
         run += [steps.multiply(unfinished, x, w), steps.add_parts(ending, sums)]
     return Solution(run, prepare)
 
@@ -71,7 +71,7 @@ class _Steps:
             ROWS=height,
             COLUMNS=width,
             VECTOR=vector,
-            CHANNELS_LAST=source.tensor.strides[1] == 1,
+            RUN=_run_in(source),
             SPLIT=split,
         )
 
@@ -158,6 +158,12 @@ class _Steps:
         )
         arguments |= {"WIDE": largest >= _NARROW, "EARLY": self._early}
         return launch(f"kernelry_cuda.kernels.{kernel}", grid, options, **arguments)
+
+
+def _run_in(images: Buffer) -> int | None:
+    """The pixels that can be moved at once, unless channels are last. Each value is a kernel."""
+    pixels = math.prod(images.tensor.shape[2:])
+    return None if images.tensor.strides[1] == 1 else 1 if pixels % 4 else 4
 
 
 def _power_of_two(least: int) -> int:

@@ -6,14 +6,14 @@
 import triton
 import triton.language as tl
 
-from kernelry_cuda.kernels.common import await_inputs, block_index, divide, offsets, split
+from kernelry_cuda.kernels.common import await_inputs, block_index, divide, locate, split
 
 
 @triton.jit
 def arrange(
     target, source,
     rows, pixels, groups, channels, vectors, pitch_vectors, column_tiles,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, VECTOR: tl.constexpr, CHANNELS_LAST: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, VECTOR: tl.constexpr, RUN: tl.constexpr,
     SPLIT: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """Copy to channels last, padding each group's channels with zeros to so many vectors.
@@ -28,10 +28,10 @@ def arrange(
     group, vector = divide(column // VECTOR, vectors)
     channel = vector * VECTOR + column % VECTOR
     real = (channel < channels) & (column < columns)
-    at = offsets(row, group * channels + channel, groups * channels, pixels, CHANNELS_LAST)
+    at, exists = locate(row, group * channels + channel, rows, groups * channels, pixels, RUN)
 
     await_inputs(EARLY)
-    values = tl.load(source + at, (row < rows)[:, None] & real[None, :], 0.0)
+    values = tl.load(source + at, exists & real[None, :], 0.0)
     item, pixel = divide(row, pixels)
     at = (item * pitch_vectors * VECTOR + pixel * columns)[:, None] + column[None, :]
     inside = (row < rows)[:, None] & (column < columns)[None, :]

@@ -32,14 +32,21 @@ def divide(number, divisor):
 
 
 @triton.jit
-def offsets(row, column, columns, pixels, CHANNELS_LAST: tl.constexpr):
-    """Where a tile lies in dense images. A row is a pixel of the batch, a column is a channel."""
-    if CHANNELS_LAST:
-        at = (row * columns)[:, None] + column[None, :]
-    else:  # Triton sees no order in these, and then lets neighbouring threads take rows.
+def locate(row, column, rows, columns, pixels, RUN: tl.constexpr):
+    """Where a tile lies in dense images, and which of its rows exist.
+
+    A row is a pixel of the batch, and a column is a channel. `RUN` is None for channels last;
+    else it divides the pixels of an image, so that as many can be moved at once.
+    """
+    if RUN is None:
+        return (row * columns)[:, None] + column[None, :], (row < rows)[:, None]
+    else:
         image, pixel = divide(row, pixels)
-        at = (image * columns * pixels[0] + pixel)[:, None] + (column * pixels[0])[None, :]
-    return at
+        along = tl.multiple_of(image * columns * pixels[0] + pixel, RUN)
+        # Unaligned runs of two are still moved singly, but neighbouring threads now take rows.
+        along = tl.max_contiguous(along, 2 if RUN == 1 else RUN)
+        across = tl.multiple_of(column * pixels[0], RUN)
+        return along[:, None] + across[None, :], tl.max_constancy(row < rows, RUN)[:, None]
 
 
 @triton.jit

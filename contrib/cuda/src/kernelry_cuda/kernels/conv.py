@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from kernelry_cuda.kernels.activations import activate
-from kernelry_cuda.kernels.common import await_inputs, block_index, divide, offsets, split
+from kernelry_cuda.kernels.common import await_inputs, block_index, divide, locate, split
 
 
 @triton.jit
@@ -48,13 +48,13 @@ def _reach(tap, starts, inside, x_size, dilation, WINDOW: tl.constexpr, PADDED: 
 @triton.jit
 def _finish(
     y, total, bias, row, column, real, rows, columns, pixels,
-    ACTIVATION: tl.constexpr, CHANNELS_LAST: tl.constexpr,
+    ACTIVATION: tl.constexpr, RUN: tl.constexpr,
 ):  # fmt: skip
     if bias is not None:
         total += tl.load(bias + column, real).to(tl.float32)[None, :]
     result = activate(total, ACTIVATION).to(y.dtype.element_ty)
-    at = offsets(row, column, columns, pixels, CHANNELS_LAST)
-    tl.store(y + at, result, (row < rows)[:, None] & real[None, :])
+    at, exists = locate(row, column, rows, columns, pixels, RUN)
+    tl.store(y + at, result, exists & real[None, :])
 
 
 @triton.jit
@@ -65,7 +65,7 @@ def multiply(
     WINDOW: tl.constexpr, PADDED: tl.constexpr, OVERHANG: tl.constexpr,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr,
     VECTOR: tl.constexpr, FILTER_VECTOR: tl.constexpr,
-    ACTIVATION: tl.constexpr, CHANNELS_LAST: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
+    ACTIVATION: tl.constexpr, RUN: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """One tile of y, from x and w with channels last. Axes are listed from the last one.
 
@@ -116,7 +116,7 @@ def multiply(
     columns = groups[0] * filters
     _finish(
         y + part * rows * columns, total, bias, row, group * filters + column, column < filters,
-        rows, columns, pixels, ACTIVATION, CHANNELS_LAST,
+        rows, columns, pixels, ACTIVATION, RUN,
     )  # fmt: skip
 
 
@@ -125,7 +125,7 @@ def add_parts(
     y, sums, bias,
     parts, rows, pixels, column_tiles, column_vectors,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, VECTOR: tl.constexpr,
-    ACTIVATION: tl.constexpr, CHANNELS_LAST: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
+    ACTIVATION: tl.constexpr, RUN: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
     """Finish a sum that `multiply` did in parts. The order is fixed, and so are the bits."""
     row_tile, column_tile = divide(block_index(0, WIDE), column_tiles)
@@ -143,5 +143,5 @@ def add_parts(
             total += tl.load(sums + part * rows * columns + at, inside & (part < parts), 0.0)
     _finish(
         y, total, bias, row, column, column < columns, rows, columns, pixels,
-        ACTIVATION, CHANNELS_LAST,
+        ACTIVATION, RUN,
     )  # fmt: skip
