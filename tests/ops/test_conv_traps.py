@@ -16,6 +16,7 @@ from convolving import (
     reference,
 )
 from kernelry.problems import ConvProblem
+from kernelry.problems.activations import ACTIVATIONS
 from kernelry.runtime.devices import cpu
 from kernelry.runtime.loading import load_prepared
 from kernelry.solvers import PythonStep
@@ -109,8 +110,20 @@ def test_ordinary_data_does_not_make_winograd_fall_back(kind, layout):
 
 
 def test_weights_that_decayed_in_training_do_not_make_winograd_fall_back():
-    alive = (np.arange(64) % 3 == 0).reshape(-1, 1, 1)
+    alive = (np.arange(64) % 2 == 0).reshape(-1, 1, 1)
     assert not falls_back(LARGE_X, (LARGE_W * np.where(alive, 1, 1e-12)).astype("f"))
+
+
+def test_the_long_tail_of_an_activation_does_not_make_winograd_fall_back():
+    assert not falls_back(ACTIVATIONS["gelu"](5.0 * LARGE_X).astype("f"), LARGE_W)
+
+
+@both_layouts
+def test_outliers_that_come_in_groups_make_winograd_fall_back(layout):
+    x, w = LARGE_X.copy(), LARGE_W.copy()
+    x[:, :, : x.shape[2] // 5], w[:, :, 0, 0] = 1e4, 1e4 * abs(w).mean()
+    assert falls_back(layout(x), LARGE_W)
+    assert falls_back(layout(LARGE_X), w)
 
 
 @both_layouts

@@ -92,3 +92,11 @@ def test_torchs_threads_are_shared_and_left_as_they_were(torch, python):
             os._exit(sorted(meet(2)[1]) != [0, 1])
         assert os.wait()[1] == 0
     """)
+
+
+def test_torch_learns_that_out_was_written():
+    a, out = torch.ones(1, 1, 1, requires_grad=True), torch.ones(1, 1, 1)
+    loss = (a * out).sum()
+    kr.conv(torch.ones(1, 1, 3), torch.ones(1, 1, 3), out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -40,3 +40,10 @@ def copy_of(name: str, array: Any, device: Device | None = None) -> tuple[Device
     copy = device.empty(found.dense(found.shape, found.dtype))
     device.copy(copy, source)
     return device, copy
+
+
+def mark_written(array: Any) -> None:
+    """Tell torch, or a backward pass that saved this tensor would silently use the new values."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor):
+        torch.autograd.graph.increment_version(array)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
-from kernelry.ops.arrays import adopt
+from kernelry.ops.arrays import adopt, mark_written
 from kernelry.problems import Problem, Tensor
 from kernelry.runtime.device import Program
 from kernelry.runtime.loading import load, load_prepared
@@ -51,6 +51,7 @@ class Call:
         dense = inputs if self._copied is None else tuple(map(self._dense, inputs, self._copied))
         if out is not None:
             self._run_into(adopt("out", out, self._device)[1], inputs, dense)
+            mark_written(out)
             return out
         result = self._allocate()
         self._program((result, *dense))

@@ -11,10 +11,6 @@ from kernelry.problems.tensor import Shape, numpy_dtype
 from kernelry.solvers import Buffer, operands, table
 
 
-def _in_3d(values: Shape, neutral: int = 1) -> Shape:
-    return (neutral,) * (3 - len(values)) + values
-
-
 @attrs.frozen
 class Geometry:
     """Tuples are (depth, height, width). A problem of fewer axes has the last ones."""
@@ -35,17 +31,15 @@ class Geometry:
 
     @classmethod
     def of(cls, problem: ConvProblem) -> "Geometry":
+        before = (pair[0] for pair in problem.padding)
+        axes = zip(
+            problem.x[2:], problem.y[2:], problem.window, problem.stride, problem.dilation, before
+        )
+        # Axes along which nothing happens go first, since kernels are quickest along the last.
+        busy = [axis for axis in axes if (*axis[:3], axis[5]) != (1, 1, 1, 0)]
+        sizes = zip(*[(1, 1, 1, 1, 1, 0)] * (3 - len(busy)), *busy)
         return cls(
-            problem.x[0],
-            problem.groups,
-            problem.w[1],
-            problem.w[0] // problem.groups,
-            _in_3d(problem.x[2:]),
-            _in_3d(problem.y[2:]),
-            _in_3d(problem.window),
-            _in_3d(problem.stride),
-            _in_3d(problem.dilation),
-            _in_3d(tuple(before for before, _ in problem.padding), 0),
+            problem.x[0], problem.groups, problem.w[1], problem.w[0] // problem.groups, *sizes
         )
 
     @property
@@ -69,6 +63,11 @@ class Geometry:
     def fresh_rows(self) -> int:
         """The last rows of a window, which no window above it has read."""
         return min(self.window[1], self.stride[1] // math.gcd(self.stride[1], self.dilation[1]))
+
+    @property
+    def run_kind(self) -> int:
+        """How a `simd.windows.PaddedRun` reads along the last axis."""
+        return self.stride[2] if self.stride[2] <= 2 else 0
 
     def span(self, axis: int, outputs: int) -> int:
         """The inputs, padding included, that so many outputs along an axis reach over."""

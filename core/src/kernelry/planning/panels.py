@@ -30,6 +30,10 @@ class PanelConfig:
     depth: int
     """Products summed in registers, at most. So many rows of a panel stay in cache."""
 
+    def within(self, pixels: int) -> "PanelConfig":
+        """For a solver whose scratch space holds no more pixels than that."""
+        return attrs.evolve(self, pixels=max(1, min(self.pixels, pixels)))
+
 
 def default_config(problem: ConvProblem, context: Context) -> PanelConfig:
     vectors = tiles.best_width(problem.w[0] // problem.groups, cpu_of(context).target)
@@ -52,11 +56,6 @@ def depth_arguments(segments: int, run: int, most: int) -> dict[str, int]:
         "segment_block": even_block(segments, most // run),
         "run_block": even_block(run, most),
     }
-
-
-def task_arguments(blocks: int, splits: int) -> dict[str, Any]:
-    """A thread's tasks are neighbours. If the weights are split, each thread keeps to its part."""
-    return {"blocks": blocks, "splits": splits, "task_steps": (1, blocks)}
 
 
 def wish_arguments(problem: ConvProblem, cache_bytes: float) -> dict[str, Any]:
@@ -89,7 +88,11 @@ def panel_seconds(
     g, target = Geometry.of(problem), cpu_of(context).target
     pixels, width = g.batch * g.y_pixels, config.vectors * target.lanes
     panels = g.groups * ceil_div(g.filters, width)
-    product = g.groups * tiles.product_cycles(pixels, g.filters, g.depth, config.vectors, target)
+    blocks = ceil_div(pixels, config.pixels)
+    block = tiles.product_cycles(
+        ceil_div(pixels, blocks), g.filters, g.depth, config.vectors, target
+    )
+    product = g.groups * blocks * block
     rows = tiles.tile_rows(config.vectors, target)
     # Starting a segment takes a load for each row, which only a wide tile's arithmetic hides.
     loops = (3 + rows / config.vectors**2) * segments * panels * ceil_div(pixels, rows)
@@ -127,7 +130,8 @@ def panel_solution(
         {
             **g.arguments(problem),
             **depth_arguments(segments, g.depth // segments, config.depth),
-            **task_arguments(blocks, splits),
+            "blocks": blocks,
+            "splits": splits,
             **wish_arguments(problem, costs.NEAR_BYTES),
             "packed": weights,
             "panels": panels,

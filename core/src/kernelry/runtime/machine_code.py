@@ -36,12 +36,20 @@ class Build:
     def of(cls, step: NativeStep) -> "Build":
         return cls(step.kernel, tuple((name, _type_of(value)) for name, value in step.arguments))
 
+    def _sources(self) -> list[str]:
+        package = self.kernel.factory.partition(":")[0].partition(".")[0]
+        own = "kernelry.runtime" if package == "kernelry" else package
+        return [own, "kernelry.simd"]
+
     def key(self, target: Target) -> str:
+        facts = self, target, *map(_first_digest, self._sources()), _compiler()
         module = self.kernel.factory.partition(":")[0]
-        package = module.partition(".")[0]
-        owner = "kernelry.runtime" if package == "kernelry" else package
-        facts = self, target, _digest(owner), _digest("kernelry.simd"), _compiler()
         return f"{module}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
+
+    def matches_key(self) -> bool:
+        """False if the source has changed under this process, which may have imported either."""
+        _changed.update(name for name in self._sources() if _digest(name) != _first_digest(name))
+        return _changed.isdisjoint(self._sources())
 
     def compile(self, target: Target) -> bytes:
         from kernelry.simd.compiler import compile_kernel  # Imports Numba, which takes long.
@@ -67,12 +75,15 @@ def _source_of(module: str) -> Path:
     return Path(spec.origin)
 
 
-@functools.cache
 def _digest(module: str) -> str:
     """Of all source files in a package, since a kernel may inline any of them."""
     source = _source_of(module)
     files = sorted(source.parent.rglob("*.py")) if source.stem == "__init__" else [source]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_first_digest = functools.cache(_digest)
+_changed: set[str] = set()
 
 
 @functools.cache
@@ -103,7 +114,8 @@ def cached_code(build: Build) -> bytes:
     code = code_cache.read(key)
     if code is None:
         code = build.compile(current_target())
-        code_cache.write(key, code)
+        if build.matches_key():
+            code_cache.write(key, code)
     return code
 
 

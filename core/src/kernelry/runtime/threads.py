@@ -37,12 +37,15 @@ def cgroup_cores(membership: str, root: Path = Path("/sys/fs/cgroup")) -> float:
 
 
 @functools.cache
+def _own_quota() -> float:
+    membership = Path("/proc/self/cgroup")
+    return cgroup_cores(membership.read_text()) if membership.exists() else math.inf
+
+
 def usable_cores() -> int:
     """What affinity and cgroup quotas leave to this process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    membership = Path("/proc/self/cgroup")
-    quota = cgroup_cores(membership.read_text()) if membership.exists() else math.inf
-    return max(1, int(min(cores or 1, quota)))
+    return max(1, int(min(cores or 1, _own_quota())))
 
 
 def get_num_threads() -> int:

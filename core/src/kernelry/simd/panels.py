@@ -26,8 +26,11 @@ def share(total: Value, part: Value, parts: Value) -> tuple[Value, Value]:
 
 
 def block_and_split(a: Any, task: Value) -> tuple[Value, Value]:
-    """Which block of pixels and which share of the panels a task is."""
-    return task // a.task_steps[0] % a.blocks, task // a.task_steps[1] % a.splits
+    """Which block of pixels and which share of the panels a task is.
+
+    A thread's tasks are neighbours, so if the panels are split, it keeps to its own part of them.
+    """
+    return task % a.blocks, task // a.blocks
 
 
 class DepthBlock:

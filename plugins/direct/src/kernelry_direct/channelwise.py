@@ -9,7 +9,7 @@ from kernelry.planning import costs, layouts
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.packing import pack_weights, packing_seconds
-from kernelry.planning.panels import share_work, task_arguments, wish_arguments
+from kernelry.planning.panels import share_work, wish_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -25,7 +25,8 @@ from kernelry.solvers import (
 
 _DEEPEST = 8192  # A longer sum in one register would not keep the accuracy promise.
 _MOST_UNROLLED = 64  # multiplications for each pixel of a tile
-_STRIP_TILES = 16  # at most, which bounds the table of addresses
+_STRIP_TILES = 16
+_MOST_ADDRESSES = 1 << 17
 _TASK_VECTORS = 4096
 
 
@@ -61,7 +62,7 @@ class Channelwise:
     def get_search_space(
         self, problem: ConvProblem, context: Context
     ) -> Iterator[ChannelwiseConfig]:
-        most = min(problem.y[-1], cpu_of(context).target.registers // 2)
+        most = min(Geometry.of(problem).y_size[2], cpu_of(context).target.registers // 2)
         return (ChannelwiseConfig(pixels) for pixels in (4, 8, 14) if pixels <= most)
 
     @hookimpl
@@ -94,10 +95,11 @@ def _groups_in_vector(g: Geometry, lanes: int) -> int:
 
 def _unrolled(g: Geometry) -> tuple[int, int]:
     """The taps that share their loads, and the loads from one output to the next."""
-    shares = g.dilation[2] == 1 and g.stride[2] < g.window[2]
-    if shares and g.window[2] * g.channels <= _MOST_UNROLLED:
-        return g.window[2], g.stride[2]
-    return 1, 1
+    if g.dilation[2] > 1:
+        return 1, 1
+    most = min(g.window[2], _MOST_UNROLLED // g.channels)
+    taps = max(count for count in range(1, most + 1) if g.window[2] % count == 0)
+    return (taps, g.stride[2]) if g.stride[2] < taps else (1, 1)
 
 
 def _strip_columns(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> int:
@@ -105,7 +107,8 @@ def _strip_columns(problem: ConvProblem, context: Context, config: ChannelwiseCo
     g = Geometry.of(problem)
     tile_bytes = 4 * problem.x[1] * config.pixels * g.stride[2] * g.window[0] * g.window[1]
     tiles = cpu_of(context).l1_bytes // 2 // tile_bytes or _STRIP_TILES
-    return min(g.y_size[2], min(tiles, _STRIP_TILES) * config.pixels)
+    most = max(1, _MOST_ADDRESSES * _unrolled(g)[0] // g.taps // config.pixels - 3)
+    return min(g.y_size[2], min(tiles, _STRIP_TILES, most) * config.pixels)
 
 
 def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> float:
@@ -137,7 +140,8 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
     pitch = (columns + config.pixels) * stride + taps + lanes
     arguments = {
         **g.arguments(problem),
-        **task_arguments(blocks, splits),
+        "blocks": blocks,
+        "splits": splits,
         **wish_arguments(problem, costs.NEAR_BYTES),
         "packed": weights,
         "vectors": vectors,

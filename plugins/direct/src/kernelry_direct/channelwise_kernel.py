@@ -100,7 +100,7 @@ def channelwise_kernel(
         for line, row, width in window_rows(a, run):
             for at in loop(per_row):
                 table = a.addresses + (line * per_row + at) * a.pitch
-                start = input_position(a, 2, run.column, at)
+                start = input_position(a, 2, run.column, at * taps)
                 point_at_pixels(
                     a, table, row, width, start, step, (run.count + pixels) * stride + taps
                 )

@@ -161,7 +161,7 @@ class Planar:
         options = {
             "rows": rows,
             "vectors": vectors,
-            "stride": g.stride[2] if g.stride[2] <= 2 else 0,
+            "stride": g.run_kind,
             "activation": problem.activation,
         }
         kernel = Kernel("kernelry_direct.band_kernels:planar_kernel", options)

@@ -1,7 +1,5 @@
 """Channels last: a matrix with a row for each pixel, times the packed weights."""
 
-import attrs
-
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
@@ -42,16 +40,19 @@ class Im2col(PanelSolver):
         taps = _taps_per_copy(g)
         vectors = ceil_div(taps * g.channels, cpu_of(context).target.lanes)
         copies = g.groups * g.taps // taps * (3 + 4 * vectors + 10 / g.y_size[2])
-        return panel_seconds(problem, context, config, 1, copies)
+        return panel_seconds(problem, context, _bounded(g, context, config), 1, copies)
 
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
-        g, cpu = Geometry.of(problem), cpu_of(context)
-        row = g.groups * g.depth
-        pixels = max(1, min(config.pixels, g.batch * g.y_pixels, cpu.l2_bytes // 2 // (4 * row)))
-        arguments = {"windows": private("windows", pixels * row), "copied_taps": _taps_per_copy(g)}
+        g = Geometry.of(problem)
+        config = _bounded(g, context, config)
+        size = min(config.pixels, g.batch * g.y_pixels) * g.groups * g.depth
+        arguments = {"windows": private("windows", size), "copied_taps": _taps_per_copy(g)}
         kernel = Kernel("kernelry_gemm.pixels_kernel:im2col_kernel")
-        config = attrs.evolve(config, pixels=pixels)
         return panel_solution(problem, context, config, kernel, arguments, segments=1)
+
+
+def _bounded(g: Geometry, context: Context, config: PanelConfig) -> PanelConfig:
+    return config.within(cpu_of(context).l2_bytes // 2 // (4 * g.groups * g.depth))
 
 
 def _taps_per_copy(g: Geometry) -> int:

@@ -9,7 +9,7 @@ import attrs
 from kernelry.planning import costs, layouts, tiles
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import Geometry
-from kernelry.planning.panels import depth_arguments, share_work, task_arguments, wish_arguments
+from kernelry.planning.panels import depth_arguments, share_work, wish_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -102,7 +102,8 @@ class Planes:
         arguments = {
             **g.arguments(problem),
             **depth_arguments(*order, config.depth),
-            **task_arguments(blocks, splits),
+            "blocks": blocks,
+            "splits": splits,
             "w": operands(problem)["w"],
             "taps_first": problem.w_channels_last or g.taps == 1,
             **wish_arguments(problem, costs.NEAR_BYTES if _is_matrix(g) else math.inf),
@@ -113,7 +114,7 @@ class Planes:
         options = {
             "rows": rows,
             "vectors": config.vectors,
-            "stride": g.stride[2] if g.stride[2] <= 2 else 0,
+            "stride": g.run_kind,
             "activation": problem.activation,
         }
         kernel = Kernel("kernelry_gemm.planes_kernel:planes_kernel", options)

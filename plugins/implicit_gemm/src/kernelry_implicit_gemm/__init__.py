@@ -8,6 +8,7 @@ from kernelry.planning.solver import PanelSolver
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private, require
 
+_MOST_ADDRESSES = 3 << 16
 _SPARE_ADDRESSES = 8  # They are written a vector at a time.
 
 
@@ -22,11 +23,13 @@ class Indirect(PanelSolver):
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         g = Geometry.of(problem)
+        config = config.within(_MOST_ADDRESSES // g.taps - _SPARE_ADDRESSES)
         table = g.taps * (0.4 + 8 / min(g.y_size[2], config.pixels))
         return panel_seconds(problem, context, config, g.taps, table)
 
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
         g = Geometry.of(problem)
+        config = config.within(_MOST_ADDRESSES // g.taps - _SPARE_ADDRESSES)
         pitch = min(config.pixels, g.batch * g.y_pixels) + _SPARE_ADDRESSES
         arguments = {
             "addresses": private("addresses", g.taps * pitch, "int64"),

@@ -15,13 +15,12 @@ def conv_kernel(target: Target, *, activation: str | None) -> KernelFunction:
         """One filter on one image."""
         image, k = divmod(task, a.groups * a.filters)
         depth, height, width = a.x_size
-        y_pixels = a.y_size[0] * a.y_size[1] * a.y_size[2]
         taps = a.window[0] * a.window[1] * a.window[2]
-        x = a.x + image * a.groups * a.channels * depth * height * width
+        x = a.x + image * a.groups * a.channels * a.x_pixels
         x = x + k // a.filters * a.channels * a.x_steps[0]
-        y = a.y + image * a.groups * a.filters * y_pixels + k * a.y_steps[0]
+        y = a.y + image * a.groups * a.filters * a.y_pixels + k * a.y_steps[0]
         w = a.w + k * a.channels * taps
-        for pixel in range(y_pixels):
+        for pixel in range(a.y_pixels):
             line, column = divmod(pixel, a.y_size[2])
             plane, row = divmod(line, a.y_size[1])
             total, tap = 0.0, 0

@@ -82,7 +82,10 @@ def fused_kernel(
         block, split = block_and_split(a, task)
         first, count = share(a.tiles, block, a.blocks)
         first_panel, panels = share(a.panels, split, a.splits)
-        survey, rounds = Survey(), panels * ((a.channels - 1) // a.channel_block + 1)
+        survey, rounds = (
+            Survey(a.tally, a.sample_rate),
+            panels * ((a.channels - 1) // a.channel_block + 1),
+        )
         with Wishes(a).renew(rounds * tiling.points * ((count + rows - 1) // rows)):
             wish_images(a, first, count)
         for c in loop(0, a.channels, a.channel_block):
@@ -96,7 +99,7 @@ def fused_kernel(
                 with when(c + channels == a.channels):
                     for run in runs(first, count, a.grid):
                         tiling.write(a, run, products, panel * width)
-        survey.report(a.tally, split == 0, a.blocks * a.splits, overlaps, a.unfit)
+        survey.report(split == 0, a.blocks * a.splits, overlaps, a.unfit)
 
     @staged
     def convolve(a: Any, task: Value) -> None:

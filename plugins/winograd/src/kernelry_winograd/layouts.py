@@ -33,7 +33,7 @@ class ChannelsLast(Tiling):
                                 vector.value = at.load(mask)
                     return [vector.value for vector in vectors]
 
-                self.transform_input(a, run, tile, c, load_row, survey)
+                self.transform_input(a, run, tile, block, c, load_row, survey)
 
     def write(self, a: Any, run: Run, products: Pointer, k: Value) -> None:
         pixel, rows, columns = self.output_box(a, run)
@@ -76,7 +76,7 @@ class ChannelsFirst(Tiling):
                     row = a.strip + i * a.strip_step + tile * self.outputs[1] * lanes
                     return row.load_all(self.inputs[1])
 
-                self.transform_input(a, run, tile, c, load_row, survey)
+                self.transform_input(a, run, tile, block, c, load_row, survey)
 
     def write(self, a: Any, run: Run, products: Pointer, k: Value) -> None:
         (pixel, rows, columns), lanes = self.output_box(a, run), self.lanes

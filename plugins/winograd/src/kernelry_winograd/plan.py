@@ -8,14 +8,14 @@ import numpy as np
 from kernelry.planning import costs, layouts, tiles
 from kernelry.planning.costs import ceil_div, cpu_of, even_block
 from kernelry.planning.geometry import Geometry, zeros
-from kernelry.planning.panels import share_work, task_arguments, wish_arguments
+from kernelry.planning.panels import share_work, wish_arguments
+from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Buffer,
     Context,
     Kernel,
     NativeStep,
-    counters,
     operands,
     private,
     table,
@@ -27,7 +27,6 @@ _WORKSPACE_BYTES = (
 )  # for each thread; the rest of 2 MiB is the strip's and the fallback's
 _CHANNEL_BLOCK = 128
 _SHALLOWEST = 8  # channels; with fewer, the products wait for their stores
-_SAMPLED_FROM = 1024  # pixels; from so many on, one row in four tells the typical magnitude
 
 
 @attrs.frozen
@@ -131,7 +130,7 @@ class Plan:
         spilled = min(max(held / l2_bytes - 0.6, 0), 1)
         per_point = (4.5 if self.channels_last else 6.5) + 4 * spilled
         vectors = self.channel_vectors + ceil_div(g.filters, self.lanes)
-        transforming = self.tiles * (self.points * vectors * per_point + 60) + 500
+        transforming = self.tiles * (self.points * vectors * per_point + 60) + 5000
         weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
         products = costs.seconds(blocks * self.points * product, 0.8 * weights)
         # Prefetching hides half of the images' traffic.
@@ -142,7 +141,7 @@ class Plan:
     def packing_seconds(self) -> float:
         nbytes = 4 * (self.weight_values + math.prod(self.problem.w))
         memory = 2.5 * costs.memory_cycles(nbytes, nbytes, self.context)
-        return costs.seconds(4 * self.weight_values / self.lanes + 1000, memory)
+        return costs.seconds(4 * self.weight_values / self.lanes + 5000, memory)
 
     def seconds(self) -> float:
         return self.running_seconds() + (0 if self.context.prepared else self.packing_seconds())
@@ -168,7 +167,7 @@ class Plan:
             "across": table(across.weights, "float32"),
             "taps": private("taps", g.taps * lanes * self.width),
             "halves": private("halves", g.window[2] * lanes * self.width),
-            "tally": counters("weight_tally", 4),
+            **survey_arguments("weight_tally", math.prod(self.problem.w)),
             "unfit": unfit,
         }
         kernel = Kernel("kernelry_winograd.weights_kernel:weights_kernel", {"window": g.window[1:]})
@@ -183,7 +182,8 @@ class Plan:
         strip = min(count, self.grid[1]) * self.outputs[1] + g.window[2] + lanes
         arguments = {
             **g.arguments(self.problem),
-            **task_arguments(blocks, splits),
+            "blocks": blocks,
+            "splits": splits,
             "packed": weights,
             "panels": self.panels,
             "grid": (1, *self.grid),
@@ -197,8 +197,7 @@ class Plan:
             "strip_step": strip * lanes,
             "zeros": zeros(lanes),
             **wish_arguments(self.problem, cpu_of(self.context).l2_bytes * self.context.threads),
-            "unsampled": 3 if g.batch * g.x_pixels >= _SAMPLED_FROM else 0,
-            "tally": counters("tally", 4),
+            **survey_arguments("tally", self.tiles * self.points * g.channels),
             "unfit_weights": unfit_weights,
             "unfit": unfit,
         }

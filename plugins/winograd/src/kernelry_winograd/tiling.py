@@ -56,6 +56,7 @@ class Tiling:
         a: Any,
         run: Run,
         tile: Value,
+        block: Value,
         c: Value,
         load_row: Callable[[Value], list[Value]],
         survey: Survey,
@@ -64,10 +65,11 @@ class Tiling:
         (height, width), (plane, step), lanes = self.inputs, a.spectra_steps, self.lanes
         down, across = map(transforms, self.outputs, self.window)
         half, spectrum = stack(self.points * lanes), a.spectra + (run.done + tile) * step + c
+        place = (run.image * a.grid[1] + run.row) * a.grid[2] + run.column + tile
+        number = place * a.channels + block + c
         for i in loop(height):
             row = load_row(i)
-            # The sample moves on with the tile and the channels, so that no pattern escapes it.
-            survey.see(row, (i + run.column + tile + c // lanes) & a.unsampled == 0)
+            survey.see(row, number * height + i)
             (half + i * lanes).store_all(apply_by_rows(across.inputs, row), height * lanes)
         for j in loop(width):
             column = (half + j * height * lanes).load_all(height)

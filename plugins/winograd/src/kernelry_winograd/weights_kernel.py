@@ -9,7 +9,7 @@ from typing import Any
 from kernelry.runtime.target import Target
 from kernelry.simd import KernelFunction, Pointer, Value, fma, loop, minimum, select, staged
 from kernelry.simd.memory import lanes_below
-from kernelry.simd.survey import WeightSurvey
+from kernelry.simd.survey import Survey
 from kernelry.simd.transpose import load_columns, some_of
 
 
@@ -29,7 +29,7 @@ def _mix(
 def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction:
     lanes, taps = target.lanes, window[0] * window[1]
 
-    def gather_taps(a: Any, k: Value, c: Value, channels: Value, survey: WeightSurvey) -> None:
+    def gather_taps(a: Any, k: Value, c: Value, channels: Value, survey: Survey) -> None:
         """Fill `a.taps`, [tap][channel][filter], a square of w at a time."""
         taps_first = a.taps_first != 0
         for lane in loop(0, a.width, lanes):
@@ -41,7 +41,8 @@ def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction
                 mask, following = lanes_below(count), select(taps_first, lanes, lanes * taps)
                 columns = load_columns(source, a.channels * taps, a.filters - row, mask, following)
                 real = lanes_below(a.filters - k - lane)
-                survey.see([select(real, vector, 0) for vector in columns])
+                number = (k + lane) * a.channels * taps + start
+                survey.see([select(real, vector, 0) for vector in columns], number)
                 for at, vector in some_of(columns, count):
                     (a.taps + lane + (a.places + square * lanes)[at]).store(vector)
 
@@ -49,7 +50,7 @@ def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction
     def transform(a: Any, task: Value) -> None:
         """One panel's weights for one vector of channels."""
         panel, c = task // a.chunks, task % a.chunks * lanes
-        channels, survey = minimum(a.channels - c, lanes), WeightSurvey()
+        channels, survey = minimum(a.channels - c, lanes), Survey(a.tally, a.sample_rate)
         gather_taps(a, panel * a.width, c, channels, survey)
         step, count = lanes * a.width, channels * a.width
         for i in loop(a.inputs[0]):
@@ -63,6 +64,6 @@ def weights_kernel(target: Target, *, window: tuple[int, int]) -> KernelFunction
                 for at, total in _mix(a.halves, step, a.across + j * window[1], window[1], count):
                     (packed + at).store(total)
                     (packed + at + a.channels * a.width).prefetch()  # the next point's
-        survey.report(a.tally, True, a.tasks, 1, a.unfit)
+        survey.report(True, a.tasks, 1, a.unfit)
 
     return lambda a, task, thread: transform(a, task)
