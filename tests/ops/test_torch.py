@@ -94,7 +94,7 @@ def test_torchs_threads_are_shared_and_left_as_they_were(torch, python):
     """)
 
 
-def test_torch_learns_that_out_was_written():
+def test_torch_learns_that_out_was_written(torch):
     a, out = torch.ones(1, 1, 1, requires_grad=True), torch.ones(1, 1, 1)
     loss = (a * out).sum()
     kr.conv(torch.ones(1, 1, 3), torch.ones(1, 1, 3), out=out)

@@ -19,7 +19,7 @@ CONVOLVE = """
     import sys, numpy as np, kernelry as kr
     x, w = np.ones((1, 64, 28, 28), "f"), np.ones((64, 64, 3, 3), "f")
     assert np.allclose(kr.conv(x, w), 576, rtol=1e-4)
-    print(sorted({"numba", "torch", "rich", "click", "hypothesis"} & set(sys.modules)))
+    print(sorted({"numba", "torch", "rich", "click"} & set(sys.modules)))
 """
 
 
@@ -60,6 +60,14 @@ def test_a_damaged_entry_is_replaced(damage, cold, compiled):
     entry.write_bytes(damage(entry.read_bytes()))
     assert machine_code.cached_code(TOY) == machine_code.cached_code(TOY)
     assert compiled == [TOY, TOY]
+
+
+def test_code_is_not_cached_once_its_source_has_changed_under_the_process(cold, monkeypatch):
+    TOY.key(current_target())
+    monkeypatch.setattr(machine_code, "_changed", set())
+    monkeypatch.setattr(machine_code, "_digest", lambda module: "edited")
+    assert machine_code.cached_code(TOY)
+    assert list(cold.iterdir()) == []
 
 
 def test_an_entry_under_another_name_is_not_loaded(cold):

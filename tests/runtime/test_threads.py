@@ -34,8 +34,9 @@ def test_cgroup_quotas(membership, files, cores, tmp_path):
 def test_affinity_is_respected(python):
     process = python("""
         import os
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         import kernelry as kr
+        kr.get_num_threads()
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         print(kr.get_num_threads())
     """)
     assert process.stdout == "1\n"

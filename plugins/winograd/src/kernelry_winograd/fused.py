@@ -54,7 +54,7 @@ class Fused:
         heavy = channels * filters > _LIGHT_WEIGHTS
         sizes = [size for size in _sizes(problem) if size % 2 == 0]
         vectors = tiles.best_width(filters, target)
-        if channels * filters > 2 * _LIGHT_WEIGHTS and vectors == 4:
+        if channels * filters >= 2 * _LIGHT_WEIGHTS and vectors == 4:
             vectors = 2  # Where the weights come from memory, narrow panels keep up better.
         space = itertools.product(sizes[:2] if heavy else sizes[-2:], [vectors], (12, 24, 48))
         configs = itertools.starmap(WinogradConfig, space)
