@@ -1,28 +1,37 @@
 """Packs a convolution's weights into panels: [panel][tap][channel][filters side by side]."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div
 from kernelry.problems import ConvProblem
-from kernelry.solvers import Buffer, Context, Kernel, NativeStep, operands, packed, table
+from kernelry.solvers import Context, Kernel, NativeStep, operands, packed, table
 
 _BLOCK = 1024  # weights of each filter in one task
 
 
 def pack_weights(
     problem: ConvProblem, context: Context, groups: int, width: int, pitch: int
-) -> tuple[Buffer, NativeStep]:
-    """Panels of `width` filters, in rows of `pitch` values, that start anew with each group."""
+) -> tuple[dict[str, Any], NativeStep]:
+    """Panels of `width` filters, in rows of `pitch` values, that start anew with each group.
+
+    Returns the arguments by which a kernel finds them, and the step that makes them.
+    """
     filters, channels, depth = problem.w[0] // groups, problem.w[1], math.prod(problem.w[1:])
     panels, blocks = ceil_div(filters, width), ceil_div(depth, _BLOCK)
     places = np.arange(depth).reshape(-1, channels)
     weights = packed("weights", groups * panels * depth * pitch)
-    arguments = {
-        "w": operands(problem)["w"],
+    made = {
         "packed": weights,
+        "not_finite": packed("not_finite", groups * panels * blocks, "int64"),
+        "pack_blocks": blocks,
+    }
+    arguments = {
+        **made,
+        "w": operands(problem)["w"],
         "places": table(places if problem.w_channels_last else places.T),
         "filters": filters,
         "depth": depth,
@@ -30,11 +39,10 @@ def pack_weights(
         "width": width,
         "pitch": pitch,
         "block": _BLOCK,
-        "blocks": blocks,
     }
     kernel = Kernel("kernelry.simd.transpose:pack_kernel")
     seconds = packing_seconds(weights.tensor.size, context)
-    return weights, NativeStep(kernel, arguments, groups * panels * blocks, seconds)
+    return made, NativeStep(kernel, arguments, groups * panels * blocks, seconds)
 
 
 def packing_seconds(values: int, context: Context) -> float:

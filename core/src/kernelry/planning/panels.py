@@ -82,9 +82,15 @@ def share_work(pixels: int, most: int, panels: int, threads: int) -> tuple[int, 
 
 
 def panel_seconds(
-    problem: ConvProblem, context: Context, config: PanelConfig, segments: int, extra: float
+    problem: ConvProblem,
+    context: Context,
+    config: PanelConfig,
+    segments: int,
+    extra: float,
+    share: float = 1.0,
 ) -> float:
-    """`extra` is the cycles that the solver spends on finding each pixel's input."""
+    """`extra` is the cycles that the solver spends on finding each pixel's input, and `share`
+    the part of the products that it really does."""
     g, target = Geometry.of(problem), cpu_of(context).target
     pixels, width = g.batch * g.y_pixels, config.vectors * target.lanes
     panels = g.groups * ceil_div(g.filters, width)
@@ -92,7 +98,7 @@ def panel_seconds(
     block = tiles.product_cycles(
         ceil_div(pixels, blocks), g.filters, g.depth, config.vectors, target
     )
-    product = g.groups * blocks * block
+    product = share * g.groups * blocks * block
     rows = tiles.tile_rows(config.vectors, target)
     # Starting a segment takes a load for each row, which only a wide tile's arithmetic hides.
     loops = (3 + rows / config.vectors**2) * segments * panels * ceil_div(pixels, rows)
@@ -133,7 +139,7 @@ def panel_solution(
             "blocks": blocks,
             "splits": splits,
             **wish_arguments(problem, costs.NEAR_BYTES),
-            "packed": weights,
+            **weights,
             "panels": panels,
             "pixels": g.batch * g.y_pixels,
             **arguments,

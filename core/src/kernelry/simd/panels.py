@@ -3,10 +3,12 @@
 Solvers differ only in where they find the rows of A. `planning.panels` supplies the arguments.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from kernelry.simd.control import loop, when
+from kernelry.simd.control import Variable, loop, when
 from kernelry.simd.memory import Pointer
 from kernelry.simd.prefetch import PanelPrefetcher, Wishes
 from kernelry.simd.tile import Tile, column_bias, row_tiles
@@ -50,14 +52,26 @@ def depth_blocks(a: Any) -> Iterator[DepthBlock]:
             yield DepthBlock(a, segment, start)
 
 
+def _is_finite(a: Any, panel: Value) -> Value:
+    marks = Variable(0)
+    for block in loop(a.pack_blocks):
+        marks.value |= a.not_finite[panel * a.pack_blocks + block]
+    return marks.value == 0
+
+
+def _all_at(pointers: Sequence[Pointer], place: Pointer) -> Value:
+    return functools.reduce(operator.or_, (at.address - place.address for at in pointers)) == 0
+
+
 def multiply_panels(
     a: Any,
     locate: Locate,
     pixel: Value,
     count: Value,
     split: Value,
-    offsets: Pointer | None = None,
     *,
+    offsets: Pointer | None = None,
+    padding: Pointer | None = None,
     rows: int,
     vectors: int,
     activation: str | None,
@@ -65,6 +79,7 @@ def multiply_panels(
     """Compute `count` output pixels, from `pixel` on, for one share of the panels.
 
     A segment's values are contiguous, unless `offsets` says where each of them is.
+    Where all of a tile's rows start at `padding`, which is zeros, finite weights are skipped.
     """
     width, y_step = vectors * a.y.lanes, a.groups * a.filters
     first_panel, panels = share(a.groups * a.panels, split, a.splits)
@@ -75,6 +90,7 @@ def multiply_panels(
     for panel in loop(first_panel, first_panel + panels):
         group, column = panel // a.panels, panel % a.panels * width
         k = group * a.filters + column
+        finite = _is_finite(a, panel)
         for block in depth_blocks(a):
             weights = a.packed + (panel * a.segments * a.run + block.offset) * width
             ahead = PanelPrefetcher(weights + block.depth * width, width, tiles)
@@ -86,10 +102,13 @@ def multiply_panels(
                     tile.expect(targets)
                 for at in loop(block.segments):
                     starts = locate(block.segment + at, pixels)
-                    panel_rows = weights + at * a.run * width
-                    if offsets is None:
-                        starts = [start + (group * a.run + block.start) for start in starts]
-                    places = offsets and offsets + block.start
-                    tile.add_products(starts, panel_rows, block.run, ahead, offsets=places)
+                    with when(padding is None or ~(finite & _all_at(starts, padding))):
+                        if offsets is None:
+                            starts = [start + (group * a.run + block.start) for start in starts]
+                        part, places = (
+                            weights + at * a.run * width,
+                            offsets and offsets + block.start,
+                        )
+                        tile.add_products(starts, part, block.run, ahead, offsets=places)
                 bias = column_bias(a.bias + k)
                 tile.finish(targets, a.filters - column, bias, activation, block.first, block.last)

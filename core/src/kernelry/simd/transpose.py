@@ -1,11 +1,13 @@
 """Transposition in registers, and the kernels that change the layout of activations and weights."""
 
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd.control import branch, loop, when
-from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below
+from kernelry.simd.control import Variable, branch, loop, when
+from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below, zeros
 from kernelry.simd.prefetch import LINE
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
@@ -104,10 +106,16 @@ def pack_kernel(target: Target) -> KernelFunction:
     """Transposes `width` filters into a panel; `places` says in which row each weight belongs.
 
     Lanes beyond the last filter repeat it: what is computed from them is never stored.
+    Each task also notes whether any of its weights is infinite or NaN.
     """
 
     @staged
-    def pack_block(a: Any, panel: Value, start: Value) -> None:
+    def pack_block(a: Any, task: Value) -> None:
+        panel, start, nothing = (
+            task // a.pack_blocks,
+            task % a.pack_blocks * a.block,
+            Variable(zeros()),
+        )
         group, first = panel // a.panels, panel % a.panels * a.width
         filters = minimum(a.filters - first, a.width)
         for lane in loop(0, a.pitch, target.lanes):
@@ -122,10 +130,9 @@ def pack_kernel(target: Target) -> KernelFunction:
                     lanes_below(a.depth - k),
                     target.lanes * a.depth,
                 )
+                nothing.value += functools.reduce(operator.add, columns) * 0
                 for at, vector in some_of(columns, a.depth - k):
                     (packed + a.places[k + at] * a.pitch).store(vector)
+        a.not_finite[task] = (nothing.value.reduce(operator.add) != 0).to("int64")
 
-    def pack(a: Any, task: int, thread: int) -> None:
-        pack_block(a, task // a.blocks, task % a.blocks * a.block)
-
-    return pack
+    return lambda a, task, thread: pack_block(a, task)

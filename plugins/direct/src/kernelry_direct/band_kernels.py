@@ -61,7 +61,9 @@ def stem_kernel(target: Target, **tile: Any) -> KernelFunction:
             return [a.padded + a.pixel_offsets[at] for at in pixels]
 
         first = image * a.y_pixels + band.pixel
-        multiply_panels(a, locate, first, band.rows * band.columns, split, a.offsets, **tile)
+        multiply_panels(
+            a, locate, first, band.rows * band.columns, split, offsets=a.offsets, **tile
+        )
 
     return lambda a, task, thread: convolve(a, task)
 

@@ -55,8 +55,10 @@ class Channelwise:
         return require(problem, dtype="float32")
 
     @hookimpl
-    def get_default_config(self, context: Context) -> ChannelwiseConfig:
-        return ChannelwiseConfig(14 if cpu_of(context).target.registers == 32 else 8)
+    def get_default_config(self, problem: ConvProblem, context: Context) -> ChannelwiseConfig:
+        # A long strided tile would ask for more memory at once than can be under way.
+        roomy = cpu_of(context).target.registers == 32 and max(problem.stride) == 1
+        return ChannelwiseConfig(14 if roomy else 8)
 
     @hookimpl
     def get_search_space(
@@ -143,7 +145,7 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
         "blocks": blocks,
         "splits": splits,
         **wish_arguments(problem, costs.NEAR_BYTES),
-        "packed": weights,
+        **weights,
         "vectors": vectors,
         "segments": g.taps // taps,
         "lines": lines,

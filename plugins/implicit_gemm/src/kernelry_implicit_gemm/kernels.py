@@ -9,7 +9,7 @@ from kernelry.simd.panels import block_and_split, multiply_panels, share
 from kernelry.simd.windows import input_position, point_at_pixels, runs, window_rows
 
 
-def indirect_kernel(target: Target, **tile: Any) -> KernelFunction:
+def indirect_kernel(target: Target, *, padded: bool, **tile: Any) -> KernelFunction:
     @staged
     def convolve(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
@@ -25,6 +25,6 @@ def indirect_kernel(target: Target, **tile: Any) -> KernelFunction:
             table = a.addresses + tap * a.pitch
             return [Pointer.at(table[pixel], "float32") for pixel in pixels]
 
-        multiply_panels(a, locate, first, count, split, **tile)
+        multiply_panels(a, locate, first, count, split, padding=a.zeros if padded else None, **tile)
 
     return lambda a, task, thread: convolve(a, task)
