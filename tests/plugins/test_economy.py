@@ -70,4 +70,5 @@ def test_forty_new_image_sizes_need_at_most_three_new_kernels(layer, last, prepa
         return {Build.of(step) for step in solution.prepare + solution.steps if not step.when}
 
     needed = set().union(*(builds(9 + 3 * step, 10 + 7 * step % 120) for step in range(40)))
+    needed |= set().union(*(builds(size, size + 1) for size in range(9, 209, 5)))
     assert len(needed - builds(56, 56)) <= 3

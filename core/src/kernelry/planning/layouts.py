@@ -85,7 +85,7 @@ def _pieces(problem: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, in
 def _seconds(images: int, channels: int, pixels: int, context: Context) -> float:
     lanes = costs.cpu_of(context).target.lanes
     squares = images * ceil_div(channels, lanes) * ceil_div(pixels, lanes)
-    return costs.seconds(5 * lanes * squares + 3000)
+    return costs.seconds(5 * lanes * squares + 6000)
 
 
 def _transposition(planar: Buffer, mixed: Buffer, context: Context, to_last: bool) -> Solution:

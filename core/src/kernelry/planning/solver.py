@@ -8,6 +8,10 @@ from kernelry.planning.panels import PanelConfig
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Solution, hookimpl
 
+# Channels first, these solvers need three kernels where the others need one. Unless the gain is
+# clear, a layer should not compile those for the odd image size.
+_MARGIN = 1.35
+
 
 class PanelSolver(abc.ABC):
     """Subclasses add a name and `is_applicable`, and see only channels-last problems."""
@@ -32,8 +36,9 @@ class PanelSolver(abc.ABC):
     def estimate_seconds(
         self, problem: ConvProblem, context: Context, config: PanelConfig
     ) -> float:
-        return self.seconds(problem, context, config) + layouts.transposing_seconds(
-            problem, context
+        transposing = layouts.transposing_seconds(problem, context)
+        return (self.seconds(problem, context, config) + transposing) * (
+            _MARGIN if transposing else 1
         )
 
     @hookimpl
