@@ -2,8 +2,9 @@
 
 import math
 
+from kernelry.planning.costs import ceil_div
 from kernelry_cuda.card import Card
-from kernelry_cuda.tiling import LINE, WIDEST_LOAD, Tiling, ceil_div
+from kernelry_cuda.tiling import LINE, WIDEST_LOAD, Tiling
 
 _SECTOR = 32  # bytes; the least that a cache moves
 _REGISTERS = 1 << 16  # of a multiprocessor

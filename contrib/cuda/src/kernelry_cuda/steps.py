@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+from kernelry.planning.costs import ceil_div
 from kernelry.solvers import Buffer, PythonStep, Solution, operands, packed, shared
 from kernelry_cuda.card import Card
 from kernelry_cuda.launch import divisor, launch
-from kernelry_cuda.tiling import WIDEST_LOAD, Tiling, ceil_div
+from kernelry_cuda.tiling import WIDEST_LOAD, Tiling
 
 _NARROW = 2**31 - 2**16  # Offsets below this fit 32 bits, with a tile's overhang.
 _ARRANGE_TILE, _ADD_TILE = 2048, 512  # elements

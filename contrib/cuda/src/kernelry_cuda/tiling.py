@@ -5,6 +5,7 @@ import math
 
 import attrs
 
+from kernelry.planning.costs import ceil_div
 from kernelry.problems import ConvProblem
 
 LINE = 128
@@ -37,10 +38,6 @@ class Config:
 
     pad: int = 1
     """Channels are padded to a multiple of this, which makes loads wider but may cost a copy."""
-
-
-def ceil_div(number: int, divisor: int) -> int:
-    return -(-number // divisor)
 
 
 @attrs.frozen

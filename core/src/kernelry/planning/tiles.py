@@ -30,12 +30,18 @@ def product_cycles(count: int, columns: int, depth: int, vectors: int, target: T
     return tiles * ceil_div(columns, vectors * target.lanes) * each
 
 
+def _cycles_by_width(columns: int, target: Target) -> dict[int, float]:
+    """For a product of a fixed, large size, so that all image sizes share a kernel."""
+    return {v: product_cycles(600, columns, 256, v, target) for v in tile_widths(target)}
+
+
 def best_width(columns: int, target: Target) -> int:
-    """The vectors that suit so many columns. It ignores the rows, so image sizes share a kernel."""
-    return min(tile_widths(target), key=lambda v: product_cycles(600, columns, 256, v, target))
+    """The vectors that suit so many columns."""
+    cycles = _cycles_by_width(columns, target)
+    return min(cycles, key=cycles.__getitem__)
 
 
 def likely_widths(columns: int, target: Target) -> list[int]:
     """The widths that are worth timing."""
-    cycles = {v: product_cycles(600, columns, 256, v, target) for v in tile_widths(target)}
+    cycles = _cycles_by_width(columns, target)
     return [v for v in cycles if cycles[v] <= 1.15 * min(cycles.values())]

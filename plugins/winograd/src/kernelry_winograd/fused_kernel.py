@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from kernelry.planning.costs import ceil_div
 from kernelry.runtime.target import Target
 from kernelry.simd import (
     KernelFunction,
@@ -29,7 +30,7 @@ def fused_kernel(
 ) -> KernelFunction:
     tiling = (ChannelsLast if channels_last else ChannelsFirst)(target.lanes, **options)
     width = tiling.vectors * target.lanes
-    overlaps = math.prod(-(-size // step) for size, step in zip(tiling.inputs, tiling.outputs))
+    overlaps = math.prod(map(ceil_div, tiling.inputs, tiling.outputs))
 
     def wish_box(
         a: Any,
