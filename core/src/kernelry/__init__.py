@@ -7,6 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, KernelryError, KernelryWarning
 from kernelry.ops.conv import Conv, conv
+from kernelry.ops.conv_gradients import (
+    conv_backward_bias,
+    conv_backward_data,
+    conv_backward_weights,
+    conv_transpose,
+    conv_transpose_backward_data,
+    conv_transpose_backward_weights,
+)
+from kernelry.ops.quantization import Quantization
 from kernelry.runtime.threads import get_num_threads, set_num_threads
 from kernelry.solvers import registry as _registry
 
@@ -23,7 +32,14 @@ __all__ = [
     "Conv",
     "KernelryError",
     "KernelryWarning",
+    "Quantization",
     "conv",
+    "conv_backward_bias",
+    "conv_backward_data",
+    "conv_backward_weights",
+    "conv_transpose",
+    "conv_transpose_backward_data",
+    "conv_transpose_backward_weights",
     "explain",
     "find",
     "get_num_threads",

@@ -1,6 +1,6 @@
 """A planned call: what every operator does with its arrays once the problem is known."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
@@ -8,8 +8,55 @@ from kernelry.ops.arrays import adopt, mark_written
 from kernelry.problems import Problem, Tensor
 from kernelry.runtime.device import Program
 from kernelry.runtime.loading import load, load_prepared
-from kernelry.solvers import Solution
+from kernelry.runtime.memo import Memo, fingerprint
+from kernelry.solvers import PythonStep, Solution, operands
 from kernelry.tuning.choose import context_for, named_solvers, serve
+
+Posed = tuple[Problem, Mapping[str, str]]
+"""A problem, and its names for those of the caller's arrays that it calls otherwise."""
+
+_calls = Memo()
+
+
+def call(
+    pose: Callable[..., Posed],
+    given: Mapping[str, Any],
+    options: tuple[Any, ...],
+    solver: str | int | None,
+    out: Any,
+) -> Any:
+    """Run an operator on the arrays `given`. The result is the kind of array that the first is.
+
+    Only for a call of a new kind, `pose` gets the device's name, the options and the arrays'
+    descriptions by name, and says what the problem is.
+    """
+    device: Any = None
+    arrays, key = [], [pose, fingerprint(options, solver), *given]
+    for name, array in given.items():
+        device, data = adopt(name, array, device)
+        arrays.append(data)
+        key.append(device.signature(data))
+    planned = _calls.get(known := (device, *key))
+    if planned is None:
+        tensors = dict(zip(given, map(device.describe, arrays)))
+        problem, names = pose(device.name, *options, **tensors)
+        inputs = {names.get(name, name): tensor for name, tensor in tensors.items()}
+        check_inputs(tensors, [problem.inputs[name] for name in inputs])
+        planned = Call(problem, inputs, solver)
+        _calls.remember(known, planned)
+    return planned.run(tuple(arrays), next(iter(given.values())), out)
+
+
+def check_inputs(tensors: Mapping[str, Tensor], wanted: Sequence[Tensor]) -> None:
+    for (name, found), tensor in zip(tensors.items(), wanted):
+        if found.dtype != tensor.dtype:
+            raise ArgumentTypeError(
+                f"{name} is {found.dtype}, but the other arrays call for {tensor.dtype}; convert it"
+            )
+        if found.shape != tensor.shape:
+            raise ArgumentError(
+                f"{name} has shape {found.shape}, but the other arrays call for {tensor.shape}"
+            )
 
 
 class Call:
@@ -40,11 +87,12 @@ class Call:
                 return load(solution, names, context)
             return load_prepared(solution, names, constants, context, packings)
 
-        if self._output.size:
+        if not problem.is_empty:
             self._program = serve(problem, context, solver, link)
         else:
             named_solvers(solver)
-            self._program = link(Solution([]))
+            clear = PythonStep(_clear, {"sums": operands(problem)[output_name]})
+            self._program = link(Solution([clear] if self._output.size else []))
 
     def run(self, inputs: tuple[Any, ...], like: Any, out: Any) -> Any:
         """The result, in `out` if that is given, else as the kind of array that `like` is."""
@@ -80,3 +128,7 @@ class Call:
             result = self._allocate()
             self._program((result, *dense))
             device.copy(out, result)
+
+
+def _clear(sums: Any) -> None:
+    sums[...] = 0  # Over an empty batch, they have no terms.

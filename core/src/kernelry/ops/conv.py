@@ -4,16 +4,15 @@ import copy
 import weakref
 from typing import Any
 
-from kernelry.errors import ArgumentError, ArgumentTypeError
+from kernelry.errors import ArgumentTypeError
 from kernelry.ops.arrays import adopt, copy_of
-from kernelry.ops.call import Call
-from kernelry.problems import ConvProblem, Tensor
-from kernelry.problems.conv import check_layer
-from kernelry.runtime.device import Device
-from kernelry.runtime.memo import Memo, fingerprint
+from kernelry.ops.call import Call, Posed, call, check_inputs
+from kernelry.ops.quantization import Quantization
+from kernelry.problems import ConvProblem, Integers, Tensor
+from kernelry.problems.conv_rules import check_layer
+from kernelry.problems.integers import BYTES
+from kernelry.runtime.memo import Memo
 from kernelry.tuning.choose import named_solvers
-
-_calls = Memo()
 
 
 def conv(
@@ -26,36 +25,29 @@ def conv(
     dilation: Any = 1,
     groups: int = 1,
     activation: str | None = None,
+    residual: Any = None,
+    quantization: Quantization | None = None,
     solver: str | int | None = None,
     out: Any = None,
 ) -> Any:
     """Convolve x, (N, C, spatial...), with w, (K, C / groups, window...), as torch does.
 
     `stride` and `dilation` are an int or one per axis; `padding` may also be (before, after) per
-    axis, "same" or "valid". `solver` is a solver's name or id, or a family's name. The result has
-    the layout, type and kind of x. The weights are read anew on each call: `Conv` packs them once.
+    axis, "same" or "valid". The `residual` is added before the activation. `solver` is a solver's
+    name or id, or a family's name. The result has the layout, type and kind of x; of 8-bit
+    integers, it is int32 unless `quantization` scales it. The weights are read anew on each call:
+    `Conv` packs them once.
     """
-    device, data = adopt("x", x)
-    arrays: tuple[Any, ...] = data, adopt("w", w, device)[1]
+    arrays, y_dtype = {"x": x, "w": w}, "int32"
     if bias is not None:
-        arrays += (adopt("bias", bias, device)[1],)
-    options = fingerprint(stride, padding, dilation, groups, activation, solver)
-    key = device, options, *map(device.signature, arrays)
-    call = _calls.get(key)
-    if call is None:
-        tensors = dict(zip(("x", "w", "bias"), map(device.describe, arrays)))
-        problem = _problem(
-            device,
-            **tensors,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            groups=groups,
-            activation=activation,
-        )
-        call = Call(problem, tensors, solver)
-        _calls.remember(key, call)
-    return call.run(arrays, x, out)
+        arrays["bias"] = bias
+    if residual is not None:
+        arrays["residual"] = residual
+    if quantization is not None:
+        y_dtype, operands = _quantized(quantization, x, w)
+        arrays |= operands
+    options = stride, padding, dilation, groups, activation, y_dtype
+    return call(_pose, arrays, options, solver, out)
 
 
 class Conv:
@@ -74,13 +66,12 @@ class Conv:
         dilation: Any = 1,
         groups: int = 1,
         activation: str | None = None,
+        quantization: Quantization | None = None,
         solver: str | int | None = None,
     ) -> None:
         self._device, weights = copy_of("w", w)
         self._constants = {"w": weights}
-        if bias is not None:
-            self._constants["bias"] = copy_of("bias", bias, self._device)[1]
-        self._tensors = {name: self._device.describe(a) for name, a in self._constants.items()}
+        found = self._device.describe(weights)
         options = {
             "stride": stride,
             "padding": padding,
@@ -88,56 +79,97 @@ class Conv:
             "groups": groups,
             "activation": activation,
         }
-        check_layer(self._tensors["w"].shape, dtype=self._tensors["w"].dtype, **options)
-        _check_bias(self._tensors["w"], self._tensors.get("bias"))
+        check_layer(found.shape, dtype=found.dtype, **options)
+        if bias is not None:
+            self._constants["bias"] = copy_of("bias", bias, self._device)[1]
+            wanted = Tensor.dense(found.shape[:1], "int32" if found.dtype in BYTES else found.dtype)
+            check_inputs({"bias": self._device.describe(self._constants["bias"])}, [wanted])
+        _check_quantization(quantization)
         named_solvers(solver)
         self._options, self._solver = copy.deepcopy(options), solver
+        self._quantization = copy.deepcopy(quantization)
         self._calls = Memo()
         self._packings: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
-    def __call__(self, x: Any, out: Any = None) -> Any:
+    def __call__(self, x: Any, out: Any = None, *, residual: Any = None) -> Any:
         device, data = adopt("x", x, self._device)
+        arrays: tuple[Any, ...] = (data,)
         key = device.signature(data)
-        call = self._calls.get(key)
-        if call is None:
-            tensor = device.describe(data)
-            problem = _problem(device, tensor, **self._tensors, **self._options)
-            call = Call(problem, {"x": tensor}, self._solver, self._constants, self._packings)
-            self._calls.remember(key, call)
-        return call.run((data,), x, out)
+        if residual is not None:
+            arrays += (adopt("residual", residual, device)[1],)
+            key += device.signature(arrays[1])
+        planned = self._calls.get(key)
+        if planned is None:
+            planned = self._plan(dict(zip(("x", "residual"), arrays)))
+            self._calls.remember(key, planned)
+        return planned.run(arrays, x, out)
+
+    def _plan(self, arrays: dict[str, Any]) -> Call:
+        device, constants, y_dtype = self._device, self._constants, "int32"
+        if self._quantization is not None:
+            y_dtype, operands = _quantized(self._quantization, arrays["x"], constants["w"])
+            constants = constants | operands
+        tensors = {name: device.describe(array) for name, array in (arrays | constants).items()}
+        problem, _ = _pose(device.name, **self._options, y_dtype=y_dtype, **tensors)
+        check_inputs(tensors, [problem.inputs[name] for name in tensors])
+        inputs = {name: tensors[name] for name in arrays}
+        return Call(problem, inputs, self._solver, constants, self._packings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle plans for itself: plans hold addresses."""
-        return _rebuild, (self._constants, self._options | {"solver": self._solver})
+        others = {"quantization": self._quantization, "solver": self._solver}
+        return _rebuild, (self._constants, self._options | others)
 
 
 def _rebuild(constants: dict[str, Any], options: dict[str, Any]) -> Conv:
     return Conv(**constants, **options)
 
 
-def _check_bias(w: Tensor, bias: Tensor | None) -> None:
-    if bias and bias.dtype != w.dtype:
-        raise ArgumentTypeError(f"bias is {bias.dtype} and w is {w.dtype}; convert one of them")
-    if bias and bias.shape != w.shape[:1]:
-        raise ArgumentError(
-            f"bias has shape {bias.shape}; it needs one value for each filter of w: {w.shape[:1]}"
-        )
+def _check_quantization(quantization: Any) -> None:
+    if not isinstance(quantization, Quantization | None):
+        raise ArgumentTypeError(f"quantization={quantization!r} must be a kr.Quantization")
 
 
-def _problem(
-    device: Device, x: Tensor, w: Tensor, bias: Tensor | None = None, **options: Any
-) -> ConvProblem:
+def _quantized(quantization: Quantization, x: Any, w: Any) -> tuple[str, dict[str, Any]]:
+    """The result's type, and the further operands on the device of x."""
+    _check_quantization(quantization)
+    device, data = adopt("x", x)
+    tensors = device.describe(data), device.describe(adopt("w", w, device)[1])
+    operands = {
+        name: device.upload(values, Tensor.dense(values.shape, values.dtype.name))
+        for name, values in quantization.operands(*tensors).items()
+    }
+    return quantization.y_dtype(tensors[0]), operands
+
+
+def _pose(
+    device: str,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: Any,
+    activation: Any,
+    y_dtype: str,
+    *,
+    x: Tensor,
+    w: Tensor,
+    **others: Tensor,
+) -> Posed:
+    integers = Integers(w.dtype, y_dtype, "x_zero" in others, "w_zero" in others)
     problem = ConvProblem.of(
         x.shape,
         w.shape,
-        bias=bias is not None,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+        bias="bias" in others,
+        activation=activation,
+        residual="residual" in others,
         dtype=x.dtype,
+        integers=integers if x.dtype in BYTES else None,
         channels_last=x.channels_last,
         w_channels_last=w.channels_last,
-        device=device.name,
-        **options,
+        device=device,
     )
-    if w.dtype != x.dtype:
-        raise ArgumentTypeError(f"x is {x.dtype} and w is {w.dtype}; convert one of them")
-    _check_bias(w, bias)
-    return problem
+    return problem, {}

@@ -1,13 +1,14 @@
 """A rough model of one core. Estimates only rank solvers, so only their ratios need to hold."""
 
 import math
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from kernelry.problems import Problem
 from kernelry.solvers import Context
 
 if TYPE_CHECKING:
     from kernelry.runtime.cpu import Cpu
+    from kernelry.runtime.target import Target
 
 CYCLE = 1 / 3.6e9
 """Seconds. A core does two vector multiply-adds in one."""
@@ -18,6 +19,11 @@ NEAR_BYTES = 8 << 20
 
 def cpu_of(context: Context) -> "Cpu":
     return cast("Cpu", context.device)
+
+
+def target_for(problem: Any, context: Context) -> "Target":
+    """The target whose vectors hold the problem's `sum_dtype`."""
+    return cpu_of(context).target.computing_in(problem.sum_dtype)
 
 
 def ceil_div(total: int, unit: int) -> int:

@@ -1,5 +1,6 @@
 """A convolution as kernels see it: always three spatial axes, and always a bias."""
 
+import functools
 import math
 from typing import Any
 
@@ -30,6 +31,7 @@ class Geometry:
     """The padding before each axis. That after it follows from `y_size`."""
 
     @classmethod
+    @functools.lru_cache(maxsize=256)  # Each hook of each solver asks.
     def of(cls, problem: ConvProblem) -> "Geometry":
         before = (pair[0] for pair in problem.padding)
         axes = zip(
@@ -74,16 +76,21 @@ class Geometry:
         return (outputs - 1) * self.stride[axis] + (self.window[axis] - 1) * self.dilation[axis] + 1
 
     def arguments(self, problem: ConvProblem) -> dict[str, Any]:
-        """x, y, the bias and these sizes, as arguments of a step."""
+        """All operands but w, a bias in any case, and the `sizes`, as arguments of a step."""
         buffers = operands(problem)
-        arrays = {"x": buffers["x"], "y": buffers["y"], "bias": bias_of(problem)}
+        del buffers["w"]
+        return {"bias": bias_of(problem), **buffers, **self.sizes()}
+
+    def sizes(self) -> dict[str, Any]:
         derived = {name: getattr(self, name) for name in ("x_pixels", "y_pixels", "fresh_rows")}
-        return arrays | attrs.asdict(self, recurse=False) | derived
+        return attrs.asdict(self, recurse=False) | derived
 
 
 def bias_of(problem: ConvProblem) -> Buffer:
     """Zeros stand in for a missing bias, so that one kernel serves both cases."""
-    return operands(problem).get("bias") or zeros(problem.w[0], problem.dtype)
+    return operands(problem).get("bias") or zeros(
+        problem.w[0], "int32" if problem.integers else problem.dtype
+    )
 
 
 def zeros(count: int, dtype: str = "float32") -> Buffer:

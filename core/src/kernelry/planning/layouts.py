@@ -12,6 +12,7 @@ import attrs
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import ConvProblem
+from kernelry.problems.conv_rules import SUM_DTYPES
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, operands, shared
 
 _PIECE_BYTES = 512 << 10  # for each thread
@@ -43,18 +44,21 @@ def through_channels_last(
         return solve(last)
 
     @functools.cache
-    def solve_piece(piece: ConvProblem) -> tuple[Buffer, Solution, Buffer]:
-        x, y = shared("x", piece.x), shared("y", piece.y)
-        return x, solve(piece).bind("piece", x=x, y=y), y
+    def solve_piece(piece: ConvProblem) -> tuple[dict[str, Buffer], Solution]:
+        images = {n: t for n, t in piece.operands.items() if n not in piece.constants}
+        copies = {name: shared(name, t.shape, t.dtype) for name, t in images.items()}
+        return copies, solve(piece).bind("piece", **copies)
 
     buffers, parts = operands(problem), []
     for piece, x_start, y_start in _pieces(last, _PIECE_BYTES * context.threads):
-        x, solution, y = solve_piece(piece)
-        parts += [
-            _transposition(buffers["x"] + x_start, x, context, to_last=True),
-            solution,
-            _transposition(buffers["y"] + y_start, y, context, to_last=False),
-        ]
+        copies, solution = solve_piece(piece)
+        *inputs, output = (
+            transposition(
+                buffers[name] + (x_start if name == "x" else y_start), copy, context, name != "y"
+            )
+            for name, copy in copies.items()
+        )
+        parts += [*inputs, solution, output]
     return Solution.chain(*parts)
 
 
@@ -62,7 +66,8 @@ def _pieces(problem: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, in
     """Some images, or a band along one image's first axis; and where they start in x and y."""
     (batch, channels, size, *rest), (before, _) = problem.x, problem.padding[0]
     x_image, y_image, outputs = math.prod(problem.x[1:]), math.prod(problem.y[1:]), problem.y[2]
-    image_bytes = 4 * (x_image + y_image)
+    image_bytes = problem.inputs["x"].itemsize * x_image
+    image_bytes += problem.outputs["y"].itemsize * y_image * (1 + problem.residual)
     # A band could be all padding if that is as wide as the window, and no problem describes that.
     if image_bytes <= budget or max(problem.padding[0]) >= problem.extents[0]:
         images = even_block(batch, budget // image_bytes)
@@ -88,9 +93,10 @@ def _seconds(images: int, channels: int, pixels: int, context: Context) -> float
     return costs.seconds(5 * lanes * squares + 6000)
 
 
-def _transposition(planar: Buffer, mixed: Buffer, context: Context, to_last: bool) -> Solution:
+def transposition(planar: Buffer, mixed: Buffer, context: Context, to_last: bool) -> Solution:
+    """Copies all of `mixed`, whose shape is logical, from or to the start of some planes."""
     images, channels, *sizes = mixed.tensor.shape
-    pixels = math.prod(sizes)
+    pixels, dtype = math.prod(sizes), mixed.tensor.dtype
     blocks = ceil_div(pixels, _PIXEL_BLOCK), ceil_div(channels, _CHANNEL_BLOCK)
     arguments = {
         "planar": planar,
@@ -104,6 +110,6 @@ def _transposition(planar: Buffer, mixed: Buffer, context: Context, to_last: boo
         "channel_block": _CHANNEL_BLOCK,
         "channel_blocks": blocks[1],
     }
-    kernel = Kernel("kernelry.simd.transpose:layout_kernel")
+    kernel = Kernel("kernelry.simd.transpose:layout_kernel", dtype=SUM_DTYPES.get(dtype, dtype))
     seconds = _seconds(images, channels, pixels, context)
     return Solution([NativeStep(kernel, arguments, images * math.prod(blocks), seconds)])

@@ -23,7 +23,7 @@ def pack_weights(
     filters, channels, depth = problem.w[0] // groups, problem.w[1], math.prod(problem.w[1:])
     panels, blocks = ceil_div(filters, width), ceil_div(depth, _BLOCK)
     places = np.arange(depth).reshape(-1, channels)
-    weights = packed("weights", groups * panels * depth * pitch)
+    weights = packed("weights", groups * panels * depth * pitch, problem.sum_dtype)
     made = {
         "packed": weights,
         "not_finite": packed("not_finite", groups * panels * blocks, "int64"),
@@ -40,7 +40,7 @@ def pack_weights(
         "pitch": pitch,
         "block": _BLOCK,
     }
-    kernel = Kernel("kernelry.simd.transpose:pack_kernel")
+    kernel = Kernel("kernelry.simd.transpose:pack_kernel", dtype=problem.sum_dtype)
     seconds = packing_seconds(weights.tensor.size, context)
     return made, NativeStep(kernel, arguments, groups * panels * blocks, seconds)
 

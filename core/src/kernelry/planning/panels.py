@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from kernelry.planning import costs, tiles
-from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.costs import ceil_div, even_block, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.packing import pack_weights, packing_seconds
 from kernelry.problems import ConvProblem
@@ -36,13 +36,13 @@ class PanelConfig:
 
 
 def default_config(problem: ConvProblem, context: Context) -> PanelConfig:
-    vectors = tiles.best_width(problem.w[0] // problem.groups, cpu_of(context).target)
+    vectors = tiles.best_width(problem.w[0] // problem.groups, target_for(problem, context))
     return PanelConfig(vectors, 384 if math.prod(problem.w) <= _FEW_WEIGHTS else 96, 512)
 
 
 def search_space(problem: ConvProblem, context: Context) -> Iterator[PanelConfig]:
     g = Geometry.of(problem)
-    widths = tiles.likely_widths(g.filters, cpu_of(context).target)
+    widths = tiles.likely_widths(g.filters, target_for(problem, context))
     pixels = [96, *(n for n in (24, 48, 192, 384) if n < 2 * g.batch * g.y_pixels)]
     depths = [512, *([128] if g.depth > 128 else []), *([2048] if g.depth > 512 else [])]
     return itertools.starmap(PanelConfig, itertools.product(widths, pixels, depths))
@@ -58,9 +58,16 @@ def depth_arguments(segments: int, run: int, most: int) -> dict[str, int]:
     }
 
 
+def partial_arguments(problem: ConvProblem, values: int) -> dict[str, Any]:
+    """Room for unfinished sums, unless they can wait in y."""
+    narrow = problem.outputs["y"].dtype != problem.sum_dtype
+    return {"partials": private("partials", values, problem.sum_dtype)} if narrow else {}
+
+
 def wish_arguments(problem: ConvProblem, cache_bytes: float) -> dict[str, Any]:
     """For `simd.prefetch.Wishes`, which takes none if the images fit in a cache that near."""
-    most = _MOST_WISHES if 4 * (math.prod(problem.x) + math.prod(problem.y)) > cache_bytes else 0
+    nbytes = problem.inputs["x"].nbytes + problem.outputs["y"].nbytes
+    most = _MOST_WISHES if nbytes > cache_bytes else 0
     return {"wishes": private("wishes", _MOST_WISHES + 3, "int64"), "most_wishes": most}
 
 
@@ -91,7 +98,7 @@ def panel_seconds(
 ) -> float:
     """`extra` is the cycles that the solver spends on finding each pixel's input, and `share`
     the part of the products that it really does."""
-    g, target = Geometry.of(problem), cpu_of(context).target
+    g, target = Geometry.of(problem), target_for(problem, context)
     pixels, width = g.batch * g.y_pixels, config.vectors * target.lanes
     panels = g.groups * ceil_div(g.filters, width)
     blocks = ceil_div(pixels, config.pixels)
@@ -115,24 +122,27 @@ def panel_solution(
     *,
     segments: int,
     blocks: int | None = None,
+    block_pixels: int = 0,
 ) -> Solution:
     """The kernel gets the options `rows`, `vectors` and `activation` besides its own.
 
-    Unless the solver has its own `blocks` of pixels, they are even shares of all images' pixels.
+    Unless the solver has its own `blocks` of up to `block_pixels`, they are even shares of all
+    images' pixels.
     """
-    g, target = Geometry.of(problem), cpu_of(context).target
+    g, target = Geometry.of(problem), target_for(problem, context)
     width = config.vectors * target.lanes
     panels = ceil_div(g.filters, width)
     weights, pack = pack_weights(problem, context, g.groups, width, width)
     pixels, most = (blocks, 1) if blocks else (g.batch * g.y_pixels, config.pixels)
     blocks, splits = share_work(pixels, most, g.groups * panels, context.threads)
+    most_pixels = block_pixels or ceil_div(pixels, blocks)
     tile = {
         "rows": tiles.tile_rows(config.vectors, target),
         "vectors": config.vectors,
         "activation": problem.activation,
     }
     step = NativeStep(
-        Kernel(kernel.factory, tile | dict(kernel.options)),
+        Kernel(kernel.factory, tile | dict(kernel.options), problem.sum_dtype),
         {
             **g.arguments(problem),
             **depth_arguments(segments, g.depth // segments, config.depth),
@@ -142,6 +152,7 @@ def panel_solution(
             **weights,
             "panels": panels,
             "pixels": g.batch * g.y_pixels,
+            **partial_arguments(problem, most_pixels * width),
             **arguments,
         },
         blocks * splits,

@@ -6,17 +6,24 @@ from collections.abc import Iterator
 from kernelry.planning import layouts, panels
 from kernelry.planning.panels import PanelConfig
 from kernelry.problems import ConvProblem
-from kernelry.solvers import Context, Solution, hookimpl
+from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
 
 # Channels first, these solvers need three kernels where the others need one. Unless the gain is
 # clear, a layer should not compile those for the odd image size.
 _MARGIN = 1.35
 
 
+def needs_floats(problem: ConvProblem) -> Verdict:
+    return (
+        Refusal(f"needs a floating-point type, got {problem.dtype}") if problem.integers else True
+    )
+
+
 class PanelSolver(abc.ABC):
     """Subclasses add a name and `is_applicable`, and see only channels-last problems."""
 
     primitive = "conv"
+    extras = ("residual", "cropping")
 
     @abc.abstractmethod
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution: ...

@@ -2,6 +2,16 @@
 
 from kernelry.problems.base import Problem
 from kernelry.problems.conv import ConvProblem
+from kernelry.problems.conv_gradients import ConvBackwardBias, ConvBackwardData, ConvBackwardWeights
+from kernelry.problems.integers import Integers
 from kernelry.problems.tensor import Tensor
 
-__all__ = ["ConvProblem", "Problem", "Tensor"]
+__all__ = [
+    "ConvBackwardBias",
+    "ConvBackwardData",
+    "ConvBackwardWeights",
+    "ConvProblem",
+    "Integers",
+    "Problem",
+    "Tensor",
+]

@@ -1,12 +1,13 @@
 """What every primitive's problem class provides."""
 
 import abc
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kernelry.problems.tensor import Tensor
+from kernelry.problems.tensor import Tensor, numpy_dtype
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -40,13 +41,38 @@ class Problem(abc.ABC):
     def flops(self) -> int:
         """The arithmetic in the operation's definition."""
 
+    @property
+    def terms(self) -> float:
+        """How many are summed for each result."""
+        return max(self.flops / 2 / sum(tensor.size for tensor in self.outputs.values()), 1)
+
+    @property
+    def is_empty(self) -> bool:
+        return not all(tensor.size for tensor in self.operands.values())
+
+    @property
+    def extras(self) -> set[str]:
+        """Its features that a solver could overlook. Only one that names them is asked."""
+        return set()
+
+    def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
+        """Random inputs whose sums have that spread: the constants are scaled, or else the last."""
+        values, scaled = {}, self.constants or list(self.inputs)[-1:]
+        for name, tensor in self.inputs.items():
+            wide = tensor.itemsize > 4  # Values that fit float32 would hide a lack of precision.
+            array = random.standard_normal(tensor.shape, np.float64 if wide else np.float32)
+            if name in scaled and array.ndim > 1:
+                array *= spread / math.sqrt(self.terms)
+            values[name] = array.astype(numpy_dtype(tensor.dtype), copy=False)
+        return values
+
     @abc.abstractmethod
     def reference(self, inputs: Arrays) -> dict[str, np.ndarray]:
         """The outputs in float64, computed by NumPy and by no solver."""
 
-    @abc.abstractmethod
     def yardstick(self, inputs: Arrays) -> dict[str, np.ndarray]:
         """For each output value, the magnitude that its rounding error is measured against."""
+        return self.reference({name: np.abs(array) for name, array in inputs.items()})
 
     @abc.abstractmethod
     def tolerance(self, exact: bool) -> float:

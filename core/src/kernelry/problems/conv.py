@@ -1,5 +1,6 @@
-"""Forward convolution: its shape rules and its text."""
+"""Forward convolution."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -8,25 +9,26 @@ import attrs
 import numpy as np
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
+from kernelry.problems import conv_rules as rules
+from kernelry.problems import conv_text
 from kernelry.problems import fields as f
 from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.conv_reference import correlate
+from kernelry.problems.integers import BYTES, Integers
 from kernelry.problems.tensor import Shape, Tensor, format_shape
-
-_TOLERANCES = {"float32": 1e-4, "float64": 1e-11, "float16": 2e-3, "bfloat16": 1e-2}
-_MOST_ELEMENTS = 2**48
 
 
 @attrs.frozen
 class ConvProblem(Problem):
-    """y = activation(correlate(x, w) + bias), in one to three dimensions. Build it with `of`.
+    """y = activation(correlate(x, w) + bias + residual), in one to three dimensions.
 
-    x and y are dense, and both channels first or both channels last. w is dense either way.
+    Build it with `of`. x, y and the residual are dense, and all channels first or all channels
+    last. w is dense either way. Its `extras` are "residual", and "cropping": negative padding.
     """
 
     primitive: ClassVar[str] = "conv"
-    constants: ClassVar[tuple[str, ...]] = ("w", "bias")
+    constants: ClassVar[tuple[str, ...]] = ("w", "bias", "x_zero", "w_zero", "scale", "y_zero")
 
     x: Shape
     w: Shape
@@ -40,6 +42,10 @@ class ConvProblem(Problem):
     channels_last: bool
     w_channels_last: bool
     device: str
+    residual: bool = False
+
+    integers: Integers | None = None
+    """Present just if `dtype`, which is that of x, is int8 or uint8."""
 
     @classmethod
     def of(
@@ -53,26 +59,37 @@ class ConvProblem(Problem):
         groups: int = 1,
         bias: bool = False,
         activation: str | None = None,
+        residual: bool = False,
         dtype: str = "float32",
+        integers: Integers | None = None,
         channels_last: bool = False,
         w_channels_last: bool = False,
         device: str = "cpu",
+        cropping: bool = False,
     ) -> Self:
-        """The problem for shapes x and w and the arguments of `kr.conv`, or a clear error."""
+        """The problem for shapes x and w and the arguments of `kr.conv`, or a clear error.
+
+        `cropping` admits negative padding.
+        """
         x, w = tuple(x), tuple(w)
-        check_layer(
-            w, stride=stride, padding=padding, dilation=dilation, groups=groups,
-            activation=activation, dtype=dtype,
+        rules.check_layer(
+            w, stride=stride, padding=0, dilation=dilation, groups=groups, activation=activation,
+            dtype=dtype,
         )  # fmt: skip
-        _check_input(x, w, groups := int(groups))
+        rules.check_input(x, w, groups := int(groups))
         stride = f.per_axis("stride", stride, len(x) - 2)
         dilation = f.per_axis("dilation", dilation, len(x) - 2)
-        padding = f.padding_pairs(padding, x[2:], _extents(w[2:], dilation), stride)
+        padding = f.padding_pairs(padding, x[2:], rules.extents(w[2:], dilation), stride, cropping)
+        if dtype in BYTES:
+            integers = integers or Integers(dtype)
+            integers.check(activation, residual)
+        elif integers:
+            raise ArgumentTypeError(f"quantization is for int8 and uint8, but x is {dtype}")
         # Where both orders put the weights in the same places, they make one problem.
         w_channels_last = w_channels_last and w[1] > 1 and math.prod(w[2:]) > 1
         problem = cls(
             x, w, stride, padding, dilation, groups, bias, activation, dtype,
-            channels_last, w_channels_last, device,
+            channels_last, w_channels_last, device, residual, integers,
         )  # fmt: skip
         problem._check_sizes()
         return problem
@@ -84,13 +101,9 @@ class ConvProblem(Problem):
                 f"than the padded input's {format_shape(self.padded)}; add padding, or use a "
                 "smaller filter or dilation"
             )
-        shapes = {"x": self.x, "w": self.w, "the output": self.y, "the padded input": self.padded}
+        shapes = {"w": self.w, "the output": self.y, "the padded input": self.padded}
         for name, shape in shapes.items():
-            if math.prod(shape) > _MOST_ELEMENTS:
-                raise ArgumentError(
-                    f"{name} would have shape {format_shape(shape)}, over the limit of 2^48 "
-                    "elements; check the shapes and the padding"
-                )
+            rules.check_size(name, shape)
 
     @property
     def rank(self) -> int:
@@ -101,100 +114,107 @@ class ConvProblem(Problem):
     def window(self) -> Shape:
         return self.w[2:]
 
-    @property
+    @functools.cached_property
     def extents(self) -> Shape:
         """What a dilated window spans of the input."""
-        return _extents(self.window, self.dilation)
+        return rules.extents(self.window, self.dilation)
 
     @property
     def padded(self) -> Shape:
         return tuple(size + sum(pair) for size, pair in zip(self.x[2:], self.padding))
 
-    @property
+    @functools.cached_property
     def y(self) -> Shape:
         sizes = ((n - e) // s + 1 for n, e, s in zip(self.padded, self.extents, self.stride))
         return (self.x[0], self.w[0], *sizes)
 
     @property
+    def sum_dtype(self) -> str:
+        """The type in which products are summed."""
+        return rules.SUM_DTYPES[self.dtype]
+
+    @property
+    def extras(self) -> set[str]:
+        present = {"residual": self.residual, "cropping": min(map(min, self.padding)) < 0}
+        return {name for name in present if present[name]}
+
+    @property
     def inputs(self) -> dict[str, Tensor]:
+        w_dtype = self.integers.w_dtype if self.integers else self.dtype
         inputs = {
             "x": Tensor.dense(self.x, self.dtype, self.channels_last),
-            "w": Tensor.dense(self.w, self.dtype, self.w_channels_last),
+            "w": Tensor.dense(self.w, w_dtype, self.w_channels_last),
         }
-        return inputs | ({"bias": Tensor.dense(self.w[:1], self.dtype)} if self.bias else {})
+        if self.bias:
+            inputs["bias"] = Tensor.dense(self.w[:1], "int32" if self.integers else self.dtype)
+        if self.residual:
+            inputs["residual"] = self.outputs["y"]
+        return inputs | (self.integers.inputs(self.w[0]) if self.integers else {})
 
     @property
     def outputs(self) -> dict[str, Tensor]:
-        return {"y": Tensor.dense(self.y, self.dtype, self.channels_last)}
+        dtype = self.integers.y_dtype if self.integers else self.dtype
+        return {"y": Tensor.dense(self.y, dtype, self.channels_last)}
 
     @property
     def flops(self) -> int:
         return 2 * math.prod(self.y) * math.prod(self.w[1:])
 
+    def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
+        if self.integers:
+            return self.integers.sample(self.inputs, self.terms, random)
+        return super().sample(random, spread)
+
     def _linear(self, inputs: Arrays) -> np.ndarray:
-        y = correlate(
-            inputs["x"], inputs["w"], self.y, self.stride, self.padding, self.dilation, self.groups
-        )
+        x, w = inputs["x"], inputs["w"]
+        if self.integers:
+            x, w = x - inputs.get("x_zero", 0), (w.T - inputs.get("w_zero", 0)).T
+        y = correlate(self, x, w)
         if self.bias:
             y += inputs["bias"].astype(np.float64).reshape(-1, *[1] * self.rank)
-        return y
+        if self.residual:
+            y += inputs["residual"].astype(np.float64)
+        return y.astype(np.int64).astype(np.int32).astype(np.float64) if self.integers else y
 
     def reference(self, inputs: Arrays) -> dict[str, np.ndarray]:
         with np.errstate(all="ignore"):
             y = self._linear(inputs)
-            return {"y": ACTIVATIONS[self.activation](y) if self.activation else y}
+            y = ACTIVATIONS[self.activation](y) if self.activation else y
+            if self.integers:
+                y = self.integers.result(y.swapaxes(1, -1), inputs).swapaxes(1, -1)
+        return {"y": y}
 
     def yardstick(self, inputs: Arrays) -> dict[str, np.ndarray]:
-        with np.errstate(all="ignore"):
-            return {"y": self._linear({name: np.abs(array) for name, array in inputs.items()})}
+        return Problem.yardstick(attrs.evolve(self, activation=None), inputs)
 
     def tolerance(self, exact: bool) -> float:
-        return 1e-5 if exact and self.dtype == "float32" else _TOLERANCES[self.dtype]
+        return rules.tolerance(self.dtype, exact)
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:
-        if missing := [name for name in ("x", "w") if name not in fields]:
-            raise ArgumentError(
-                f"conv needs {' and '.join(missing)}, as in: conv x=1x64x56x56 w=64x64x3x3"
-            )
-        values: dict[str, Any] = {}
-        for name, text in fields.items():
-            match f.one_of("field", name, _FIELDS):
-                case "x" | "w" | "stride" | "dilation":
-                    values[name] = f.parse_numbers(name, text)
-                case "groups":
-                    values[name] = f.parse_number(name, text)
-                case "padding":
-                    values[name] = f.parse_padding(text)
-                case "bias":
-                    values[name] = f.parse_flag(name, text)
-                case "layout" | "w_layout":
-                    values[name.replace("layout", "channels_last")] = f.parse_layout(name, text)
-                case "activation" if text.lower() == "none":
-                    pass
-                case _:
-                    values[name] = text.lower()
-        return cls.of(**values)
+        return cls.of(**conv_text.read(cls.primitive, fields))
 
     def fields(self) -> dict[str, str]:
-        texts = {
-            "x": format_shape(self.x),
-            "w": format_shape(self.w),
-            "stride": f.format_numbers(self.stride),
-            "padding": f.format_padding(self.padding),
-            "dilation": f.format_numbers(self.dilation),
-            "groups": str(self.groups),
-            "bias": str(self.bias).lower(),
-            "activation": self.activation or "none",
-            "dtype": self.dtype,
-            "layout": f.format_layout(True, self.rank) if self.channels_last else "NCHW",
-            "w_layout": f.format_layout(True, self.rank) if self.w_channels_last else "NCHW",
-            "device": self.device,
-        }
-        return {name: text for name, text in texts.items() if text != _FIELDS[name]}
+        return conv_text.without_defaults(
+            x=format_shape(self.x),
+            w=format_shape(self.w),
+            stride=f.format_numbers(self.stride),
+            padding=f.format_padding(self.padding),
+            dilation=f.format_numbers(self.dilation),
+            groups=str(self.groups),
+            bias=self.bias,
+            activation=self.activation,
+            residual=self.residual,
+            dtype=self.dtype,
+            **attrs.asdict(self.integers) if self.integers else {},
+            layout=f.format_layout(self.channels_last, self.rank),
+            w_layout=f.format_layout(self.w_channels_last, self.rank),
+            device=self.device,
+        )
 
     def summary(self) -> dict[str, Any]:
         return {
+            "direction": "forward",
             "input": list(self.x),
             "weight": list(self.w),
             "output": list(self.y),
@@ -204,82 +224,22 @@ class ConvProblem(Problem):
             "groups": self.groups,
             "bias": self.bias,
             "activation": self.activation,
+            "residual": self.residual,
             "dtype": self.dtype,
+            **(attrs.asdict(self.integers) if self.integers else {}),
             "layout": f.format_layout(self.channels_last, self.rank),
             "device": self.device,
         }
 
     @property
-    def key(self) -> str:
+    def representative(self) -> Self:
+        """The problem that stands for all that run as fast as this one."""
         # The order of the weights hardly matters to speed, and records name their device anyway.
         plain = attrs.evolve(self, w_channels_last=False, device=self.device.partition(":")[0])
         # Nor does padding that no window reaches, so equal ends stand for all that act like them.
         even = attrs.evolve(plain, padding=tuple((before, before) for before, _ in self.padding))
-        return str(even if even.y == self.y else plain)
+        return even if even.y == self.y else plain
 
-
-_FIELDS = {
-    "x": None,
-    "w": None,
-    "stride": "1",
-    "padding": "0",
-    "dilation": "1",
-    "groups": "1",
-    "bias": "false",
-    "activation": "none",
-    "dtype": "float32",
-    "layout": "NCHW",
-    "w_layout": "NCHW",
-    "device": "cpu",
-}
-"""The words of a problem's text, with their defaults."""
-
-
-def _extents(window: Shape, dilation: Shape) -> Shape:
-    return tuple((taps - 1) * gap + 1 for taps, gap in zip(window, dilation))
-
-
-def check_layer(
-    w: Shape,
-    *,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    groups: int,
-    activation: str | None,
-    dtype: str,
-) -> None:
-    """The rules that can be checked before x is known."""
-    if not 3 <= len(w) <= 5 or min(w) < 1:
-        raise ArgumentError(
-            f"w has shape {w}; it needs (filters, channels / groups, window...), with one to three "
-            "window axes and no empty axis"
-        )
-    if w[0] % f.whole_number("groups", groups, 1):
-        raise ArgumentError(
-            f"groups={groups} does not divide the {w[0]} filters of w; use a divisor of {w[0]}"
-        )
-    if dtype not in _TOLERANCES:
-        raise ArgumentTypeError(
-            f"dtype={dtype!r} is not served; use one of {', '.join(_TOLERANCES)}"
-        )
-    if activation is not None:
-        f.one_of("activation", activation, ACTIVATIONS)
-    f.per_axis("dilation", dilation, len(w) - 2)
-    f.padding_pairs(padding, w[2:], w[2:], f.per_axis("stride", stride, len(w) - 2))
-
-
-def _check_input(x: Shape, w: Shape, groups: int) -> None:
-    if len(x) != len(w) or x[0] < 0 or min(x[1:]) < 1:
-        raise ArgumentError(
-            f"x has shape {x}; it needs (batch, channels, spatial...), with {len(w)} axes like "
-            f"w={format_shape(w)}, and only the batch may be empty"
-        )
-    if x[1] != w[1] * groups:
-        remedy = "shapes are (N, C, spatial...) in every layout"
-        if x[1] % w[1] == 0 and w[0] % (x[1] // w[1]) == 0:
-            remedy = f"use groups={x[1] // w[1]} if the layer is grouped; {remedy}"
-        raise ArgumentError(
-            f"x={format_shape(x)} has {x[1]} channels, but w={format_shape(w)} with "
-            f"groups={groups} takes {w[1] * groups}; {remedy}"
-        )
+    @property
+    def key(self) -> str:
+        return str(self.representative)

@@ -46,12 +46,20 @@ def _spread(name: str, value: Any, rank: int) -> Sequence[Any]:
     return values * (rank // len(values))
 
 
-def per_axis(name: str, value: Any, rank: int) -> Shape:
-    """One positive number for each spatial axis, from one for all or one for each."""
-    return tuple(whole_number(name, item, 1) for item in _spread(name, value, rank))
+def per_axis(name: str, value: Any, rank: int, least: int = 1) -> Shape:
+    """One number for each spatial axis, from one for all or one for each."""
+    return tuple(whole_number(name, item, least) for item in _spread(name, value, rank))
 
 
-def padding_pairs(padding: Any, sizes: Shape, extents: Shape, stride: Shape) -> Padding:
+def shape_of(name: str, value: Any) -> Shape:
+    if not _is_sequence(value) or not 3 <= len(value) <= 5:
+        raise ArgumentError(f"{name}={value!r} must be a whole shape, of three to five numbers")
+    return tuple(whole_number(name, size, 0) for size in value)
+
+
+def padding_pairs(
+    padding: Any, sizes: Shape, extents: Shape, stride: Shape, cropping: bool = False
+) -> Padding:
     """(before, after) for each axis, from any of the forms that `kr.conv` takes."""
     if isinstance(padding, str):
         if one_of("padding", padding, ("same", "valid")) == "valid":
@@ -63,7 +71,8 @@ def padding_pairs(padding: Any, sizes: Shape, extents: Shape, stride: Shape) -> 
         pair = item if _is_sequence(item) else (item, item)
         if len(pair) != 2:
             raise ArgumentError(f"padding={padding!r}: give a number or (before, after) per axis")
-        pairs.append((whole_number("padding", pair[0], 0), whole_number("padding", pair[1], 0)))
+        before, after = (whole_number("padding", end, -LARGEST * cropping) for end in pair)
+        pairs.append((before, after))
     return tuple(pairs)
 
 

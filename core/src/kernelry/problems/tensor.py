@@ -69,6 +69,10 @@ class Tensor:
             return 0 < channel < abs(self.strides[-1])
         return 0 < channel <= min(pixels)
 
+    def blank(self) -> np.ndarray:
+        """A value that gives away an element which was never written."""
+        return np.array(85 if "int" in self.dtype else np.nan, numpy_dtype(self.dtype))
+
     def matches(self, other: "Tensor") -> bool:
         """Whether both put each element in the same place. Axes of one element have no say."""
         alike = attrs.evolve(self, strides=other.strides) == other

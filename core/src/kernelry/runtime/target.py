@@ -22,6 +22,13 @@ class Target:
     features: str
     """As LLVM writes them: "+avx2,-avx512f"."""
 
+    dtype: str = "float32"
+    """The type in which a kernel computes: float32, float64 or int32."""
+
+    @functools.cache  # noqa: B019
+    def computing_in(self, dtype: str) -> "Target":
+        return attrs.evolve(self, dtype=dtype)
+
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
@@ -40,8 +47,8 @@ class Target:
 
     @property
     def lanes(self) -> int:
-        """The float32 values in one vector."""
-        return self.vector_bytes // 4
+        """The values of `dtype` in one vector."""
+        return self.vector_bytes // (8 if self.dtype == "float64" else 4)
 
     @property
     def registers(self) -> int:

@@ -74,7 +74,7 @@ def _lower(function: KernelFunction, first: types.Type) -> list[str]:
 
 
 def optimised_module(kernel: Kernel, signature: Any, target: Target) -> llvm.ModuleRef:
-    machine = target.machine()
+    machine, target = target.machine(), target.computing_in(kernel.dtype)
     with global_compiler_lock, setting(TARGET, target):
         function = pkgutil.resolve_name(kernel.factory)(target, **dict(kernel.options))
         listings = _lower(function, types.int64 if signature is None else ArgumentsType(signature))

@@ -17,6 +17,7 @@ builder, target = BUILDER.get, TARGET.get
 
 TYPES = {
     "bool": ir.IntType(1),
+    "int8": ir.IntType(8),
     "int16": ir.IntType(16),
     "int32": ir.IntType(32),
     "int64": ir.IntType(64),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from llvmlite import ir
 from numba.core import cgutils
 
+from kernelry.problems.tensor import numpy_dtype
 from kernelry.simd.control import branch
 from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
 from kernelry.simd.values import (
@@ -24,12 +25,15 @@ from kernelry.simd.values import (
 BYTES = ir.IntType(8).as_pointer()
 _I32 = TYPES["int32"]
 
+WIDENED = {"float16": "float32", "bfloat16": "float32", "int8": "int32", "uint8": "int32"}
+"""The types in which narrow ones arrive."""
+
 Mask = Value | None
 """The lanes that are loaded or stored; None is all. The others' memory is not touched."""
 
 
 class Pointer:
-    """`pointer[i]` is a scalar and `pointer.load()` a vector. 16-bit floats arrive as float32."""
+    """`pointer[i]` is a scalar and `pointer.load()` a vector. Narrow types arrive `WIDENED`."""
 
     __slots__ = ("dtype", "ir")
 
@@ -47,17 +51,30 @@ class Pointer:
 
     @property
     def _stored(self) -> str:
-        return "int16" if self.dtype == "bfloat16" else self.dtype
+        return {"bfloat16": "int16", "uint8": "int8"}.get(self.dtype, self.dtype)
 
     @property
     def lanes(self) -> int:
         """The elements that one vector holds."""
-        return lanes_of("float32" if self.dtype.endswith("float16") else self.dtype)
+        return lanes_of(WIDENED.get(self.dtype, self.dtype))
+
+    @property
+    def itemsize(self) -> int:
+        return numpy_dtype(self.dtype).itemsize
+
+    @property
+    def line(self) -> int:
+        """The elements in a cache line."""
+        return 64 // self.itemsize
 
     def __add__(self, offset: Value | int) -> "Pointer":
         if isinstance(offset, int) and offset == 0:
             return self
         return Pointer(builder().gep(self.ir, [as_value(offset).ir]), self.dtype)
+
+    def __sub__(self, other: "Pointer") -> Value:
+        distance = (self.address - other.address).ir
+        return Value(builder().sdiv(distance, distance.type(self.itemsize), flags=["exact"]))
 
     def where(self, condition: Value, other: "Pointer") -> "Pointer":
         """This pointer if the condition holds, else the other."""
@@ -66,13 +83,14 @@ class Pointer:
     def _widen(self, stored: ir.Value) -> Value:
         if self.dtype == "bfloat16":
             return (Value(stored).to("int32") << 16).view("float32")
-        return Value(stored).to("float32") if self.dtype == "float16" else Value(stored)
+        value = Value(stored).to(WIDENED.get(self.dtype, self.dtype))
+        return value & 0xFF if self.dtype == "uint8" else value
 
     def _narrow(self, value: Value) -> ir.Value:
         if self.dtype == "float16":  # No processor gets there from float64 in one instruction.
             value = value.to("float32")
         if self.dtype != "bfloat16":
-            return value.to(self.dtype).ir
+            return value.to(self._stored).ir
         bits = value.to("float32").view("int32")
         rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even
         return select(value != value, 0x7FC0, rounded).to("int16").ir
@@ -136,8 +154,9 @@ class Pointer:
         return Value(builder().extract_value(outcome, 1))
 
 
-def stack(count: int, dtype: str = "float32") -> Pointer:
+def stack(count: int, dtype: str | None = None) -> Pointer:
     """Aligned room for a few elements, until the kernel returns."""
+    dtype = dtype or target().dtype
     slot = cgutils.alloca_once(builder(), TYPES[dtype], size=count)
     slot.align = 64
     return Pointer(slot, dtype)
@@ -150,7 +169,7 @@ def lanes_below(count: Operand, lanes: int | None = None) -> Value:
 
 
 def lane_masks(count: Value, vectors: int = 1) -> Iterator[list[Mask]]:
-    """`for masks in lane_masks(...)`: a mask for each of some float32 vectors that hold `count`.
+    """`for masks in lane_masks(...)`: a mask for each of some vectors that hold `count`.
 
     Where masks are slow, the body is staged twice, and whole vectors take the way without them.
     """
@@ -160,4 +179,4 @@ def lane_masks(count: Value, vectors: int = 1) -> Iterator[list[Mask]]:
 
 
 def zeros() -> Value:
-    return splat(constant(0.0))
+    return splat(constant(0, target().dtype))

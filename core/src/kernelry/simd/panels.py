@@ -11,7 +11,7 @@ from typing import Any
 from kernelry.simd.control import Variable, loop, when
 from kernelry.simd.memory import Pointer
 from kernelry.simd.prefetch import PanelPrefetcher, Wishes
-from kernelry.simd.tile import Tile, column_bias, row_tiles
+from kernelry.simd.tile import Tile, column_filters, row_tiles
 from kernelry.simd.values import Value, minimum
 from kernelry.simd.windows import wish_pixels
 
@@ -110,5 +110,8 @@ def multiply_panels(
                             offsets and offsets + block.start,
                         )
                         tile.add_products(starts, part, block.run, ahead, offsets=places)
-                bias = column_bias(a.bias + k)
-                tile.finish(targets, a.filters - column, bias, activation, block.first, block.last)
+                partials = [a.partials + p * width for p in pixels] if "partials" in a else None
+                tile.finish(
+                    a, targets, a.filters - column, column_filters(k), activation,
+                    block.first, block.last, partials,
+                )  # fmt: skip

@@ -8,9 +8,6 @@ from kernelry.simd.control import Variable, loop, when
 from kernelry.simd.memory import Pointer
 from kernelry.simd.values import Operand, Value, minimum
 
-LINE = 16
-"""The float32 values in a cache line."""
-
 _CHUNK_LINES = 4
 _NEXT, _END, _PACE, _CHUNKS = range(4)
 
@@ -23,7 +20,7 @@ class PanelPrefetcher:
 
     def __init__(self, panel: Pointer, width: int, tiles: Value, lines: int = 1) -> None:
         self._panel, self._lines, self._at = panel, lines, Variable(0)
-        self._step = minimum((tiles * lines + width - 1) // (tiles * lines), LINE)
+        self._step = minimum((tiles * lines + width - 1) // (tiles * lines), panel.line)
 
     def __call__(self, _: Value) -> None:
         for _line in range(self._lines):
@@ -49,7 +46,7 @@ class Wishes:
             self._words[_PACE] = self._words[_END] // calls + 1
 
     def add(self, start: Pointer, count: Operand) -> None:
-        end, step = Variable(self._words[_END]), _CHUNK_LINES * LINE
+        end, step = Variable(self._words[_END]), _CHUNK_LINES * start.line
         for at in loop(0, minimum(count, (self._capacity - end.value) * step), step):
             self._words[_CHUNKS + end.value] = (start + at).address
             end.value += 1
@@ -60,6 +57,6 @@ class Wishes:
             first = self._words[_NEXT]
             self._words[_NEXT] = stop = minimum(first + self._words[_PACE], self._words[_END])
             for at in loop(first, stop):
-                chunk = Pointer.at(self._words[_CHUNKS + at], "float32")
+                chunk = Pointer.at(self._words[_CHUNKS + at], "int8")
                 for line in range(_CHUNK_LINES):
-                    (chunk + line * LINE).prefetch(level)
+                    (chunk + line * chunk.line).prefetch(level)

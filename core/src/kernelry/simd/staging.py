@@ -20,7 +20,7 @@ from numba.extending import (
 )
 
 from kernelry.simd.emitter import BUILDER, builder, setting
-from kernelry.simd.memory import BYTES, Pointer
+from kernelry.simd.memory import BYTES, WIDENED, Pointer
 from kernelry.simd.values import Value
 
 KernelFunction = Callable[[Any, Any, Any], Any]
@@ -32,7 +32,7 @@ class PointerType(types.Type):
 
     def __init__(self, dtype: str) -> None:
         self.element = dtype
-        self.scalar = getattr(types, "float32" if dtype.endswith("float16") else dtype)
+        self.scalar = getattr(types, WIDENED.get(dtype, dtype))
         super().__init__(f"{dtype}*")
 
 
@@ -73,6 +73,9 @@ class Arguments:
 
     def __copy__(self) -> "Arguments":
         return Arguments(self.ir, self._kind)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._kind.fields
 
     def _read(self, word: int) -> Value:
         value = Pointer(self.ir, "int64")[word]

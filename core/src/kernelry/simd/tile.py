@@ -1,15 +1,15 @@
 """The one micro-kernel: a tile of a matrix product, held in registers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from kernelry.simd.activations import activate
 from kernelry.simd.control import Variable, branch, loop, when
+from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
-from kernelry.simd.prefetch import LINE
 from kernelry.simd.values import Operand, Value, fma, maximum, minimum, splat
 
-Bias = Callable[[int, int, Mask], Value]
-"""The bias of a tile's row and vector."""
+Filters = Callable[[int, int, Mask], Callable[[Pointer], Value]]
+"""For a tile's row and vector, how to load each lane's value from an array of all filters'."""
 
 
 class Tile:
@@ -53,7 +53,7 @@ class Tile:
     def expect(self, rows: Sequence[Pointer]) -> None:
         """Prefetch the tile's place in C, which then arrives while the sums are made."""
         for row in rows:
-            for at in range(0, self._vectors * self._lanes, LINE):
+            for at in range(0, self._vectors * self._lanes, row.line):
                 (row + at).prefetch()
 
     def accumulate(self, rows: Sequence[Pointer], step: int, first: Value) -> None:
@@ -71,41 +71,49 @@ class Tile:
 
     def finish(
         self,
+        a: Any,
         rows: Sequence[Pointer],
         columns: Value,
-        bias: Bias,
+        filters: Filters,
         activation: str | None,
         first: Value | bool = True,
         last: Value | bool = True,
+        partials: Sequence[Pointer] | None = None,
     ) -> None:
-        """Write the tile's first `columns` columns, with the epilogue applied.
+        """Write the tile's first `columns` to rows of `a.y`, with `a.bias` and the epilogue.
 
-        A long sum comes in blocks: the `first` gets the bias, the others what is in C already, and
-        the `last` the activation. Adding each block as a whole also keeps the rounding error low.
+        A long sum comes in blocks, from a `first` to a `last`. In between it waits in the rows, or
+        in `partials` if y's type is too narrow. Adding each block as a whole keeps rounding low.
         """
         cells = [
-            (i, j, row + j * self._lanes, total)
-            for i, (row, sums) in enumerate(zip(rows, self.sums))
+            (i, j, row + j * self._lanes, waiting + j * self._lanes, total)
+            for i, (row, waiting, sums) in enumerate(zip(rows, partials or rows, self.sums))
             for j, total in enumerate(sums)
         ]
         for masks in lane_masks(columns, self._vectors):
             for fresh in branch(first):
-                for i, j, at, total in cells:
-                    total.value += bias(i, j, masks[j]) if fresh else at.load(masks[j])
-            if activation:
-                with when(last):
-                    for *_, total in cells:
-                        total.value = activate(total.value, activation)
-            for _, j, at, total in cells:  # Only now, since a row may be given twice.
-                at.store(total.value, masks[j])
+                for i, j, _, waiting, total in cells:
+                    mask = masks[j]
+                    total.value += filters(i, j, mask)(a.bias) if fresh else waiting.load(mask)
+            for done in branch(last):
+                results = [
+                    finished(a, total.value, at, masks[j], activation, filters(i, j, masks[j]))
+                    if done
+                    else total.value
+                    for i, j, at, _, total in cells
+                ]
+                # Only now, since a row may be given twice.
+                for (_, j, at, waiting, _), result in zip(cells, results):
+                    (at if done else waiting).store(result, masks[j])
 
 
-def column_bias(bias: Pointer) -> Bias:
-    return lambda _, vector, mask: (bias + vector * bias.lanes).load(mask)
+def column_filters(first: Value) -> Filters:
+    """Each column of the tile is a filter, from that one on."""
+    return lambda _, vector, mask: lambda array: (array + first + vector * array.lanes).load(mask)
 
 
-def row_bias(bias: Pointer, rows: Sequence[Value]) -> Bias:
-    return lambda row, _, __: splat(bias[rows[row]])
+def row_filters(first: Value, rows: Sequence[Value]) -> Filters:
+    return lambda row, _, __: lambda array: splat(array[first + rows[row]])
 
 
 def place_of_tile(count: Value, size: int, tile: Value) -> tuple[Value, Value]:

@@ -8,37 +8,42 @@ from typing import Any
 from kernelry.runtime.target import Target
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.memory import Mask, Pointer, lane_masks, lanes_below, zeros
-from kernelry.simd.prefetch import LINE
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
 
 
-def _interleave(lanes: int, unit: int, half: int) -> list[int]:
-    """Within each four lanes, alternate pieces of `unit` lanes from one half of two vectors."""
+def _interleave(lanes: int, block: int, unit: int, half: int) -> list[int]:
+    """Within each block, alternate pieces of `unit` lanes from one half of two vectors."""
     return [
-        source + block + 2 * half + start + at
-        for block in range(0, lanes, 4)
-        for start in range(0, 2, unit)
+        source + first + half * block // 2 + start + at
+        for first in range(0, lanes, block)
+        for start in range(0, block // 2, unit)
         for source in (0, lanes)
         for at in range(unit)
     ]
 
 
-def _every_other_four(lanes: int, half: int) -> list[int]:
-    return [block + at for block in range(4 * half, 2 * lanes, 8) for at in range(4)]
+def _every_other(lanes: int, block: int, half: int) -> list[int]:
+    firsts = range(block * half, 2 * lanes, 2 * block)
+    return [first + at for first in firsts for at in range(block)]
 
 
 def transpose(rows: list[Value]) -> list[Value]:
-    """The columns of a square of float32 vectors, by shuffles that take one instruction each."""
+    """The columns of a square of vectors, by shuffles that take one instruction each."""
     lanes, vectors = len(rows), list(rows)
+    block = 2 if rows[0].dtype == "float64" else 4  # 128 bits, within which shuffles are cheap
     for gap in (1 << bit for bit in range(lanes.bit_length() - 1)):
         orders = [
-            _interleave(lanes, gap, half) if gap < 4 else _every_other_four(lanes, half)
+            _interleave(lanes, block, gap, half)
+            if gap < block
+            else _every_other(lanes, block, half)
             for half in (0, 1)
         ]
         for at in (at for at in range(lanes) if not at & gap):
             pair = [vectors[at].shuffle(order, vectors[at + gap]) for order in orders]
             vectors[at], vectors[at + gap] = pair
+    if block == 2:
+        return vectors
     return [vectors[at & ~3 | (at & 1) << 1 | (at & 2) >> 1] for at in range(lanes)]
 
 
@@ -81,7 +86,7 @@ def layout_kernel(target: Target) -> KernelFunction:
         source_step, copy_step = in_turn(a.plane_step, a.channels)
         rows, columns = in_turn(a.channels - c, a.pixels - p)
         for plane in range(target.lanes):  # The mixed side is workspace, and so in cache.
-            (planar + plane * a.plane_step + 3 * LINE).prefetch(2)
+            (planar + plane * a.plane_step + 3 * planar.line).prefetch(2)
         vectors = load_columns(source, source_step, rows, lanes_below(columns))
         for (mask,) in lane_masks(rows):
             for at, vector in some_of(vectors, columns):

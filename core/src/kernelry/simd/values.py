@@ -9,7 +9,7 @@ from llvmlite import ir
 from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
 
 _NAMES = {kind: name for name, kind in TYPES.items()}
-_BITS = {name: 1 if name == "bool" else int(name[-2:]) for name in TYPES}
+_BITS = {name: 1 if name == "bool" else int(name.lstrip("floatin")) for name in TYPES}
 
 
 def _arithmetic(on_ints: str, on_floats: str = "", swap: bool = False) -> Callable[..., "Value"]:
@@ -178,7 +178,8 @@ def intrinsic(name: str, *operands: Operand) -> Value:
 
 def fma(a: Operand, b: Operand, c: Operand) -> Value:
     """a * b + c, fused where the target can."""
-    return intrinsic("fmuladd", a, b, c)
+    x, y, z = unify(a, b, c)
+    return intrinsic("fmuladd", x, y, z) if x.is_float else x * y + z
 
 
 def select(condition: Value, yes: Operand, no: Operand) -> Value:

@@ -86,7 +86,7 @@ def point_at_pixels(
 
     It writes whole vectors, so the table needs one to spare.
     """
-    pixel_bytes = 4 * a.groups * a.channels
+    pixel_bytes = a.x.itemsize * a.groups * a.channels
     offsets = iota("int64") * stride
     columns = Variable(offsets + column)
     addresses = Variable(offsets * pixel_bytes + (a.x.address + (row + column) * pixel_bytes))

@@ -87,6 +87,9 @@ class SolverHooks:
     version    Raise it when stored timings and configs no longer hold. Default: 1.
     exact      False if it mixes values across windows, as Winograd does. Such a solver gets a wider
                tolerance, and keeps the locality promise through a fallback. Default: True.
+    falls_back Whether its solutions have a fallback, so that it cannot be one. Default: not exact.
+    extras     The problems' `extras` that it heeds, such as "residual". It is never asked about a
+               problem that has others. Default: none.
 
     A solver is tunable if it implements `get_default_config`. A config is an instance of a frozen
     attrs class whose fields are ints, strings, bools or tuples of those.

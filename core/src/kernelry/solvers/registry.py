@@ -10,11 +10,19 @@ from typing import Any
 import attrs
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, warn_once
-from kernelry.problems import ConvProblem, Problem
+from kernelry.problems import ConvProblem, Problem, conv_gradients
 from kernelry.problems.notation import Reader
 from kernelry.solvers import ids
 from kernelry.solvers.hookspecs import DeviceKind, Notation, PluginHooks
 from kernelry.solvers.solver import Solver, manage
+
+_BUILT_IN: tuple[type[Problem], ...] = (
+    ConvProblem,
+    conv_gradients.ConvBackwardData,
+    conv_gradients.ConvBackwardWeights,
+    conv_gradients.ConvBackwardBias,
+    conv_gradients.ConvTranspose,
+)
 
 
 @attrs.frozen
@@ -31,7 +39,7 @@ class Registry:
         self.plugins: list[Plugin] = []
         self.solvers: list[Solver] = []
         self.tombstones: list[ids.Entry] = []
-        self.problem_types: dict[str, type[Problem]] = {ConvProblem.primitive: ConvProblem}
+        self.problem_types: dict[str, type[Problem]] = {kind.primitive: kind for kind in _BUILT_IN}
         self.notations: list[Notation] = []
         self.device_kinds: dict[str, DeviceKind] = {}
         self.databases: list[Path] = []

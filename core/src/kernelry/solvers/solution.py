@@ -20,10 +20,12 @@ class Kernel:
 
     `factory` is "module:function". It is imported only to compile, and is called with the target
     and the options; it returns a function `(arguments, task, thread)` for Numba to compile.
+    The target's vectors hold `dtype`, the type in which the kernel computes.
     """
 
     factory: str
     options: Items = attrs.field(default=(), converter=_items)
+    dtype: str = "float32"
 
 
 @attrs.frozen

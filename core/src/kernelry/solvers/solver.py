@@ -46,6 +46,8 @@ class Solver:
     device: str
     version: int
     exact: bool
+    falls_back: bool
+    extras: frozenset[str]
     package: str
     _hooks: pluggy.HookRelay = attrs.field(eq=False, repr=False)
 
@@ -58,7 +60,9 @@ class Solver:
             implementation.primitive,
             getattr(implementation, "device", "cpu"),
             getattr(implementation, "version", 1),
-            getattr(implementation, "exact", True),
+            exact := getattr(implementation, "exact", True),
+            getattr(implementation, "falls_back", not exact),
+            frozenset(getattr(implementation, "extras", ())),
             package,
             manage(implementation, SolverHooks),
         )
@@ -95,6 +99,8 @@ class Solver:
             return Refusal(f"needs primitive={self.primitive}, got {problem.primitive}")
         if context.device.kind != self.device:
             return Refusal(f"needs device={self.device}, got {context.device.kind}")
+        if unknown := problem.extras - self.extras:
+            return Refusal(f"needs a problem without {' or '.join(sorted(unknown))}")
         return self._call("is_applicable", _verdict, problem=problem, context=context)
 
     def default_config(self, problem: Problem, context: Context) -> Any:

@@ -5,10 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from kernelry.problems import ConvProblem
+import attrs
+
+from kernelry.problems import (
+    ConvBackwardBias,
+    ConvBackwardData,
+    ConvBackwardWeights,
+    ConvProblem,
+    Integers,
+    Problem,
+)
 from kernelry.problems.activations import ACTIVATIONS
+from kernelry.problems.integers import BYTES
 
 Draw = Callable[[Random], Any]
+
+PRIMITIVES = "conv", "conv_backward_data", "conv_backward_weights", "conv_backward_bias"
 
 # The reference's time grows with each of these.
 _MOST_PRODUCTS = 1 << 25
@@ -40,6 +52,8 @@ _CHANNELS = _pick(
     (1, range(300, 2200)),
 )
 _UNEVEN = [(before, after) for before in range(4) for after in range(4)]
+_WIDE = [(9, 0), (1, 12), (20, 19)]
+_CROPPING = [(-1, 0), (2, -3), (-5, -2)]
 
 TRAITS: dict[str, Draw] = {
     "rank": _pick((1, [1, 3]), (2, [2])),
@@ -59,20 +73,46 @@ TRAITS: dict[str, Draw] = {
     "stride": _axes(_pick((6, [1]), (3, [2]), (1, [3, 4, 5])), 0.7),
     "dilation": _axes(_pick((3, [1]), (1, [2, 2, 3, 5])), 0.7),
     "padding": _axes(
-        _pick((3, [(0, 0)]), (3, [(1, 1)]), (3, _UNEVEN), (1, [(9, 0), (1, 12), (20, 19)])), 0.7
+        _pick((3, [(0, 0)]), (3, [(1, 1)]), (3, _UNEVEN), (1, _WIDE), (1, _CROPPING)), 0.7
     ),
     "unread": _axes(_pick((1, range(5))), 0),  # what a stride leaves over at the end of x
     "bias": _pick((1, [False, True])),
     # Each activation and type needs kernels of its own, so most problems have the usual ones.
     "activation": _pick((8, [None]), (1, ["relu"]), (1, list(ACTIVATIONS))),
-    "dtype": _pick((3, ["float32"]), (1, ["float64", "float16", "bfloat16"])),
+    "dtype": _pick((3, ["float32"]), (1, ["float64", "float16", "bfloat16", *BYTES])),
+    "integers": lambda random: Integers(
+        random.choice(["int8", *BYTES]),
+        random.choice(["int32", *BYTES]),
+        x_zero=random.random() < 0.6,
+        w_zero=random.random() < 0.3,
+    ),
+    "residual": _pick((6, [False]), (1, [True])),
     "channels_last": _pick((1, [False, True])),
     "w_channels_last": _pick((2, [False]), (1, [True])),
 }
 
 
-def build(traits: Mapping[str, Any], device: str) -> ConvProblem | None:
+def build(traits: Mapping[str, Any], primitive: str, device: str) -> Problem | None:
     """The problem with those traits, on an image small enough to check; None if there is none."""
+    if not (forward := _unfused(traits, device)):
+        return None
+    if primitive == "conv":
+        fused = {name: traits[name] for name in ("bias", "activation", "residual")}
+        if forward.integers:
+            fused |= {"activation": traits["activation"] and "relu", "residual": False}
+        return attrs.evolve(forward, **fused)
+    if forward.integers:
+        return None
+    return {
+        "conv_backward_data": ConvBackwardData(forward, traits["bias"]),
+        "conv_backward_weights": ConvBackwardWeights(forward),
+        "conv_backward_bias": ConvBackwardBias(
+            forward.y, forward.dtype, forward.channels_last, device
+        ),
+    }[primitive]
+
+
+def _unfused(traits: Mapping[str, Any], device: str) -> ConvProblem | None:
     rank, batch, groups = traits["rank"], traits["batch"], traits["groups"]
     channels, filters = traits["widths"]
     output, window, stride, dilation, padding, unread = (
@@ -92,14 +132,16 @@ def build(traits: Mapping[str, Any], device: str) -> ConvProblem | None:
             output, window, stride, dilation, padding, unread
         )
     ]
-    options = ("groups", "bias", "activation", "dtype", "channels_last", "w_channels_last")
+    options = ("groups", "dtype", "channels_last", "w_channels_last")
     problem = ConvProblem.of(
         (batch, groups * channels, *sizes),
         w,
         stride=stride,
         padding=padding,
         dilation=dilation,
+        integers=traits["integers"] if traits["dtype"] in BYTES else None,
         device=device,
+        cropping=True,
         **{name: traits[name] for name in options},
     )
     # Wide padding adds outputs, and dilation inputs.

@@ -10,7 +10,7 @@ from kernelry.solvers.solver import Solver
 from kernelry.testing import conv_traits
 from kernelry.tuning.choose import context_for
 
-_TRAITS = {"conv": conv_traits}
+_TRAITS = dict.fromkeys(conv_traits.PRIMITIVES, conv_traits)
 _MOST_TRIES = 20_000
 
 
@@ -28,7 +28,7 @@ def draw_problems(solver: Solver, seed: int = 0) -> Iterator[Problem]:
         return {name: trait(random) for name, trait in kind.TRAITS.items()}
 
     def accepted(traits: Mapping[str, Any]) -> bool:
-        problem = kind.build(traits, solver.device)
+        problem = kind.build(traits, solver.primitive, solver.device)
         return problem is not None and any(
             solver.is_applicable(problem, context_for(problem, prepared=prepared))
             for prepared in (False, True)
@@ -37,7 +37,7 @@ def draw_problems(solver: Solver, seed: int = 0) -> Iterator[Problem]:
     traits = next(filter(accepted, (draw() for _ in range(_MOST_TRIES))), None)
     if traits is None:
         raise ArgumentError(f"{solver.name} refused every drawn problem; pass some as `problems`")
-    while problem := kind.build(traits, solver.device):
+    while problem := kind.build(traits, solver.primitive, solver.device):
         yield problem
         fresh = draw()
         if accepted(fresh):

@@ -32,7 +32,7 @@ class Harness:
         """The outputs. Only a CPU's arrays are fenced."""
         problem, solution = case.problem, case.solution(self.threads)
         given = {name: self._place(inputs[name], t) for name, t in problem.inputs.items()}
-        outputs = {name: self._place(np.array(np.nan), t) for name, t in problem.outputs.items()}
+        outputs = {name: self._place(t.blank(), t) for name, t in problem.outputs.items()}
         steps = solution.prepare + solution.steps
         if case.prepared and solution.prepare:
             constants = {name: given[name] for name in problem.constants if name in given}

@@ -10,7 +10,6 @@ import numpy as np
 
 from kernelry.problems import Problem
 from kernelry.problems.base import Arrays
-from kernelry.problems.tensor import numpy_dtype
 
 _OUTLIERS = (math.nan, math.inf, 1e4, 1e8)
 
@@ -27,7 +26,7 @@ class Sample:
         for name, expected in self.expected.items():
             with np.errstate(all="ignore"):
                 found, rounded = outputs[name], expected.astype(outputs[name].dtype)
-                tiny = float(ml_dtypes.finfo(found.dtype).tiny)
+                tiny = 0 if _is_whole(found) else float(ml_dtypes.finfo(found.dtype).tiny)
                 close = abs(found.astype(np.float64) - expected) <= self.allowed[name] + tiny
                 wrong = ~(close | (found == rounded) | (np.isnan(found) & np.isnan(expected)))
             if wrong.any():
@@ -43,11 +42,7 @@ class Sample:
 def samples_of(problem: Problem, exact: bool) -> list[Sample]:
     """Ordinary data, and then the same with each kind of outlier. They follow from the problem."""
     random = np.random.default_rng(zlib.crc32(str(problem).encode()))
-    inputs = {}
-    for name, tensor in problem.inputs.items():
-        terms = math.prod(tensor.shape[1:]) if name in problem.constants else 1
-        values = random.standard_normal(tensor.shape) / math.sqrt(terms)
-        inputs[name] = values.astype(numpy_dtype(tensor.dtype))
+    inputs = problem.sample(random)
     expected = problem.reference(inputs)
     # Scaled like that, outputs are about 1, unless they are few and their terms cancel.
     allowed = {
@@ -55,6 +50,7 @@ def samples_of(problem: Problem, exact: bool) -> list[Sample]:
         for name, values in expected.items()
     }
     names = [name for name, array in inputs.items() if array.ndim > 1 and array.size > 1]
+    names = [name for name in names if not _is_whole(inputs[name])]
     return [
         Sample("ordinary data", inputs, expected, allowed),
         *(
@@ -81,6 +77,10 @@ def _with_outlier(
         for output, values in expected.items()
     }
     return Sample(f"data with {name}{list(at)} = {float(array[at]):.3g}", inputs, expected, allowed)
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return array.dtype.kind in "iu"
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

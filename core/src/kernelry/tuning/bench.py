@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from kernelry.problems import Problem
-from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime.device import Device
 from kernelry.runtime.devices import cpu
 from kernelry.runtime.loading import load, load_prepared
@@ -32,27 +31,12 @@ class Bench:
     def __init__(self, problem: Problem, device: Device) -> None:
         check_room(problem, device)
         self._problem, self._device = problem, device
-        results = sum(tensor.size for tensor in problem.outputs.values())
-        self._terms = max(problem.flops / 2 / results, 1)  # that are summed for each result
-        self._values = self._draw()
+        self._values = problem.sample(np.random.default_rng(0), _SPREAD)
         self._expected = problem.reference(self._values)
         self._largest = {name: _largest(array) for name, array in self._expected.items()}
         self._inputs = {n: device.upload(self._values[n], t) for n, t in problem.inputs.items()}
         self._outputs = {name: device.empty(t) for name, t in problem.outputs.items()}
-        self._blanks = {
-            name: device.upload(np.full(t.shape, np.nan, numpy_dtype(t.dtype)), t)
-            for name, t in problem.outputs.items()
-        }
-
-    def _draw(self) -> dict[str, np.ndarray]:
-        random, values = np.random.default_rng(0), {}
-        for name, tensor in self._problem.inputs.items():
-            wide = tensor.itemsize > 4  # Values that fit float32 would hide a lack of precision.
-            array = random.standard_normal(tensor.shape, np.float64 if wide else np.float32)
-            if name in self._problem.constants and array.ndim > 1:
-                array *= _SPREAD / math.sqrt(self._terms)
-            values[name] = array.astype(numpy_dtype(tensor.dtype), copy=False)
-        return values
+        self._blanks = {name: device.upload(t.blank(), t) for name, t in problem.outputs.items()}
 
     def load(self, solution: Solution, context: Context) -> Run:
         """The solution on these arrays, as a prepared layer or a plain call would run it."""
@@ -99,7 +83,7 @@ class Bench:
 
         The outputs are smaller if an activation squashes them, or if a few cancel by chance.
         """
-        share = min(1, 6 / math.sqrt(self._terms))
+        share = min(1, 6 / math.sqrt(self._problem.terms))
         return {n: share * _largest(a) for n, a in self._problem.yardstick(self._values).items()}
 
 

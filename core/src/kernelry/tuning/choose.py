@@ -47,7 +47,7 @@ def _plan(problem: Problem, context: Context, exact: bool) -> Solution:
     solvers = [
         solver
         for solver in registry.installed().for_primitive(problem.primitive)
-        if (solver.exact or not exact) and not solver.would_recurse(problem)
+        if not (exact and solver.falls_back) and not solver.would_recurse(problem)
     ]
     records = [] if exact else store.lookup(Key.of(problem, context))
     return _first(problem, Ranking(problem, context, solvers, records), lambda c: c.solution)

@@ -55,7 +55,7 @@ class Explanation:
 def explain(
     problem: Problem, context: Context, solvers: Sequence[Solver], named: bool
 ) -> Explanation:
-    if not all(tensor.size for tensor in problem.outputs.values()):
+    if problem.is_empty:
         return Explanation(problem, [], [], {})
     try:  # Solvers may build tables that grow with the problem.
         context.device.check_room("the problem", sum(t.nbytes for t in problem.operands.values()))

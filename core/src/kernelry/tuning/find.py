@@ -61,7 +61,7 @@ class Find:
         limit: int | None = None,
     ) -> None:
         """With `limit`, only the first so many applicable solvers compete."""
-        if not all(tensor.size for tensor in problem.outputs.values()):
+        if problem.is_empty:
             raise ArgumentError(f"{problem} has an empty result, so there is nothing to time")
         check_room(problem, context.device)
         self._problem, self._context, self._key = problem, context, Key.of(problem, context)

@@ -9,15 +9,14 @@ from kernelry.simd import (
     Pointer,
     Tile,
     Value,
-    constant,
     loop,
     minimum,
     row_tiles,
     staged,
 )
+from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.panels import block_and_split, depth_blocks, multiply_panels
-from kernelry.simd.tile import row_bias
 from kernelry.simd.windows import copy_padded, input_position, input_row
 
 
@@ -83,12 +82,15 @@ def _copy_phases(a: Any, x: Pointer, band: Band, stride: int) -> None:
                     copy_padded(copy + j * pitch, source, left, a.stride[2], width, pitch, stride)
 
 
-def _copy_sums(a: Any, y: Pointer, sums: Pointer, band: Band) -> None:
+def _write_sums(
+    a: Any, y: Pointer, sums: Pointer, bias: Value, band: Band, activation: str | None
+) -> None:
     """Leave out the sums that fell on the padding between rows."""
     for row in loop(band.rows):
         for at in loop(0, band.columns, y.lanes):
-            values = (sums + row * a.padded_size[1] + at).load()
-            (y + row * a.y_size[2] + at).store(values, lanes_below(band.columns - at))
+            total = (sums + row * a.padded_size[1] + at).load() + bias
+            place, mask = y + row * a.y_size[2] + at, lanes_below(band.columns - at)
+            place.store(finished(a, total, place, mask, activation), mask)
 
 
 def planar_kernel(
@@ -106,8 +108,7 @@ def planar_kernel(
                         [row + at for row in weights], a.padded + start + a.offsets[at]
                     )
                 targets = [a.sums + at * a.length + start for at in range(len(some))]
-                bias = row_bias(a.bias + k, some)
-                tile.finish(targets, constant(width), bias, activation, block.first, block.last)
+                tile.accumulate(targets, target.lanes, block.first)
 
     @staged
     def convolve(a: Any, task: Value) -> None:
@@ -120,6 +121,7 @@ def planar_kernel(
                 sum_filters(a, sheet % a.groups * a.filters, some, length)
                 for at in loop(some[-1] - some[0] + 1):
                     y = a.y + (sheet * a.filters + some[0] + at) * a.y_pixels + band.pixel
-                    _copy_sums(a, y, a.sums + at * a.length, band)
+                    bias = a.bias[sheet % a.groups * a.filters + some[0] + at]
+                    _write_sums(a, y, a.sums + at * a.length, bias, band, activation)
 
     return lambda a, task, thread: convolve(a, task)

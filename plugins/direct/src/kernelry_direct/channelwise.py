@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import attrs
 
 from kernelry.planning import costs, layouts
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.packing import pack_weights, packing_seconds
 from kernelry.planning.panels import share_work, wish_arguments
+from kernelry.planning.solver import needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -20,7 +21,6 @@ from kernelry.solvers import (
     Verdict,
     hookimpl,
     private,
-    require,
 )
 
 _DEEPEST = 8192  # A longer sum in one register would not keep the accuracy promise.
@@ -41,10 +41,11 @@ class Channelwise:
 
     name = "direct.channelwise"
     primitive = "conv"
+    extras = ("residual", "cropping")
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
         if max(g.channels, g.filters) > lanes:
             return Refusal(
                 f"needs at most {lanes} channels and filters in a group, got {g.channels} and "
@@ -52,26 +53,26 @@ class Channelwise:
             )
         if g.depth > _DEEPEST:
             return Refusal(f"needs at most {_DEEPEST} weights in a filter, got {g.depth}")
-        return require(problem, dtype="float32")
+        return needs_floats(problem)
 
     @hookimpl
     def get_default_config(self, problem: ConvProblem, context: Context) -> ChannelwiseConfig:
         # A long strided tile would ask for more memory at once than can be under way.
-        roomy = cpu_of(context).target.registers == 32 and max(problem.stride) == 1
+        roomy = target_for(problem, context).registers == 32 and max(problem.stride) == 1
         return ChannelwiseConfig(14 if roomy else 8)
 
     @hookimpl
     def get_search_space(
         self, problem: ConvProblem, context: Context
     ) -> Iterator[ChannelwiseConfig]:
-        most = min(Geometry.of(problem).y_size[2], cpu_of(context).target.registers // 2)
+        most = min(Geometry.of(problem).y_size[2], target_for(problem, context).registers // 2)
         return (ChannelwiseConfig(pixels) for pixels in (4, 8, 14) if pixels <= most)
 
     @hookimpl
     def estimate_seconds(
         self, problem: ConvProblem, context: Context, config: ChannelwiseConfig
     ) -> float:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
         vectors = ceil_div(g.groups, _groups_in_vector(g, lanes))
         packing = 0 if context.prepared else packing_seconds(vectors * lanes * g.depth, context)
         transposing = layouts.transposing_seconds(problem, context)
@@ -114,7 +115,7 @@ def _strip_columns(problem: ConvProblem, context: Context, config: ChannelwiseCo
 
 
 def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> float:
-    g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+    g, lanes = Geometry.of(problem), target_for(problem, context).lanes
     (taps, stride), columns = _unrolled(g), _strip_columns(problem, context, config)
     tiles, segments = ceil_div(g.y_size[2], config.pixels), g.taps // taps
     pixels = max(g.y_size[2] / tiles, 2)
@@ -130,7 +131,7 @@ def _seconds(problem: ConvProblem, context: Context, config: ChannelwiseConfig) 
 
 
 def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) -> Solution:
-    g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+    g, lanes = Geometry.of(problem), target_for(problem, context).lanes
     (taps, stride), together = _unrolled(g), _groups_in_vector(g, lanes)
     vectors = ceil_div(g.groups, together)
     weights, pack = pack_weights(problem, context, 1, together * g.filters, lanes)
@@ -153,7 +154,7 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
         "columns": columns,
         "addresses": private("addresses", g.taps // taps * pitch, "int64"),
         "pitch": pitch,
-        "zeros": zeros(problem.x[1]),
+        "zeros": zeros(problem.x[1], problem.dtype),
     }
     options = {
         "channels": g.channels,
@@ -163,6 +164,8 @@ def _solve(problem: ConvProblem, context: Context, config: ChannelwiseConfig) ->
         "sizes": _sizes(config),
         "activation": problem.activation,
     }
-    kernel = Kernel("kernelry_direct.channelwise_kernel:channelwise_kernel", options)
+    kernel = Kernel(
+        "kernelry_direct.channelwise_kernel:channelwise_kernel", options, problem.sum_dtype
+    )
     step = NativeStep(kernel, arguments, blocks * splits, _seconds(problem, context, config))
     return Solution([step], [pack])

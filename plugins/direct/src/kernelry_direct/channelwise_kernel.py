@@ -20,7 +20,7 @@ from kernelry.simd import (
 )
 from kernelry.simd.panels import block_and_split, share
 from kernelry.simd.prefetch import Wishes
-from kernelry.simd.tile import column_bias
+from kernelry.simd.tile import column_filters
 from kernelry.simd.windows import (
     Run,
     input_position,
@@ -73,7 +73,7 @@ def channelwise_kernel(
                 Wishes(a).fetch(level=1)
                 table = a.addresses + segment * a.pitch + first * stride
                 span = range((size - 1) * stride + taps)
-                inputs = ((Pointer.at(table[at], "float32") + c).load(mask) for at in span)
+                inputs = ((Pointer.at(table[at], a.x.dtype) + c).load(mask) for at in span)
                 weights = a.packed + (vector * segments + segment) * (taps * channels * lanes)
                 add_segment(tile, inputs, weights)
         # Pixels past the row's end land on its last one, before that gets its own sum.
@@ -84,7 +84,7 @@ def channelwise_kernel(
         ]
         targets = [y + place * (a.groups * filters) + k for place in reversed(places)]
         width = minimum(a.groups * filters - k, groups * filters)
-        tile.finish(targets, width, column_bias(a.bias + k), activation)
+        tile.finish(a, targets, width, column_filters(k), activation)
 
     def compute_row(a: Any, y: Pointer, count: Value, first_vector: Value, vectors: Value) -> None:
         """By the largest tiles that reach less than the smallest one past the row's end."""

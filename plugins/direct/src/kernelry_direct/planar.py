@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 
 from kernelry.planning import costs, layouts, tiles
-from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.costs import ceil_div, even_block, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import depth_arguments
+from kernelry.planning.solver import needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -21,7 +22,6 @@ from kernelry.solvers import (
     hookimpl,
     operands,
     private,
-    require,
     table,
 )
 from kernelry_direct.bands import Bands
@@ -90,6 +90,7 @@ class Planar:
 
     name = "direct.planar"
     primitive = "conv"
+    extras = ("residual", "cropping")
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
@@ -102,7 +103,7 @@ class Planar:
             values := Padded.of(g, 1).values(g)
         ) > _MOST_COPIED:
             return Refusal(f"needs a window that spans at most {_MOST_COPIED} values, got {values}")
-        return require(problem, dtype="float32")
+        return needs_floats(problem)
 
     @hookimpl
     def get_default_config(self) -> PlanarConfig:
@@ -117,8 +118,8 @@ class Planar:
     def estimate_seconds(
         self, problem: ConvProblem, context: Context, config: PlanarConfig
     ) -> float:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
-        padded, (rows, vectors) = _padded(g, config), _tile(g, context)
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
+        padded, (rows, vectors) = _padded(g, config), _tile(problem, context)
         row_tiles = ceil_div(g.filters, rows)
         height = max(g.filters / row_tiles, rows - 1)
         step = max(tiles.step_cycles(height, vectors), 1.3 * vectors)  # The loads are not aligned.
@@ -137,8 +138,8 @@ class Planar:
     def get_solution(
         self, problem: ConvProblem, context: Context, config: PlanarConfig
     ) -> Solution:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
-        padded, (rows, vectors) = _padded(g, config), _tile(g, context)
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
+        padded, (rows, vectors) = _padded(g, config), _tile(problem, context)
         offsets = padded.offsets(g)
         length = ceil_div(padded.length, vectors * lanes) * vectors * lanes
         sheets = g.batch * g.groups
@@ -152,9 +153,11 @@ class Planar:
             "offsets": table(np.moveaxis(offsets, 0, -1) if problem.w_channels_last else offsets),
             "phases": table(padded.phases),
             "phase_count": len(padded.phases),
-            "padded": private("padded", padded.values(g) + (vectors + 1) * lanes),
+            "padded": private(
+                "padded", padded.values(g) + (vectors + 1) * lanes, problem.sum_dtype
+            ),
             "padded_size": (padded.height, padded.pitch),
-            "sums": private("sums", rows * length + lanes),
+            "sums": private("sums", rows * length + lanes, problem.sum_dtype),
             "length": length,
             "sheets_per_task": per_task,
         }
@@ -164,15 +167,15 @@ class Planar:
             "stride": g.run_kind,
             "activation": problem.activation,
         }
-        kernel = Kernel("kernelry_direct.band_kernels:planar_kernel", options)
+        kernel = Kernel("kernelry_direct.band_kernels:planar_kernel", options, problem.sum_dtype)
         tasks = ceil_div(sheets, per_task) * padded.bands.count
         seconds = self.estimate_seconds(problem, context, config)
         return Solution([NativeStep(kernel, arguments, tasks, seconds)])
 
 
-def _tile(g: Geometry, context: Context) -> tuple[int, int]:
+def _tile(problem: ConvProblem, context: Context) -> tuple[int, int]:
     """Filters and vectors. With few filters, more vectors keep the arithmetic units busy."""
-    target = cpu_of(context).target
+    g, target = Geometry.of(problem), target_for(problem, context)
     vectors = max(target.registers // 8, ceil_div(8, g.filters))
     return min(g.filters, max(tiles.tile_rows(vectors, target), 1)), vectors
 

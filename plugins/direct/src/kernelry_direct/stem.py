@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.costs import ceil_div, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
-from kernelry.planning.solver import PanelSolver
+from kernelry.planning.solver import PanelSolver, needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -37,17 +37,17 @@ class Stem(PanelSolver):
             return Refusal(f"needs at most {_MOST_CHANNELS} channels, got {g.channels}")
         if (values := _copied(g, Bands.of(g, 1))) > _MOST_COPIED:
             return Refusal(f"needs a window that spans at most {_MOST_COPIED} values, got {values}")
-        return require(problem, dtype="float32", groups=1)
+        return needs_floats(problem) and require(problem, groups=1)
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
         bands = _bands(g, config)
         lines = g.window[0] * g.span(1, bands.rows)
         copying = 4 * _copied(g, bands) / lanes + 12 * lines + 150
         return panel_seconds(problem, context, config, 1, copying / (bands.rows * bands.columns))
 
     def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
-        g, lanes = Geometry.of(problem), cpu_of(context).target.lanes
+        g, lanes = Geometry.of(problem), target_for(problem, context).lanes
         bands = _bands(g, config)
         height, pitch = g.span(1, bands.rows), g.span(2, bands.columns) * g.channels
         pitch = ceil_div(pitch, lanes) * lanes
@@ -56,7 +56,7 @@ class Stem(PanelSolver):
         lines = plane * height + line * g.dilation[1]
         arguments = {
             **bands.arguments(),
-            "padded": private("padded", g.window[0] * height * pitch),
+            "padded": private("padded", g.window[0] * height * pitch, problem.sum_dtype),
             "padded_size": (height, pitch),
             "pixel_offsets": table(row * g.stride[1] * pitch + column * g.stride[2] * g.channels),
             "offsets": table(lines * pitch + tap * g.dilation[2] * g.channels + c),
@@ -69,6 +69,7 @@ class Stem(PanelSolver):
             arguments,
             segments=1,
             blocks=g.batch * bands.count,
+            block_pixels=bands.rows * bands.columns,
         )
 
 

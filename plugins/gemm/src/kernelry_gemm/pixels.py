@@ -1,9 +1,9 @@
 """Channels last: a matrix with a row for each pixel, times the packed weights."""
 
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
-from kernelry.planning.solver import PanelSolver
+from kernelry.planning.solver import PanelSolver, needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private, require
 
@@ -16,7 +16,7 @@ class Pointwise(PanelSolver):
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
         ones, none = (1,) * problem.rank, ((0, 0),) * problem.rank
-        return require(problem, dtype="float32", window=ones, stride=ones, padding=none)
+        return needs_floats(problem) and require(problem, window=ones, stride=ones, padding=none)
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         return panel_seconds(problem, context, config, 1, 0)
@@ -33,12 +33,12 @@ class Im2col(PanelSolver):
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
-        return require(problem, dtype="float32")
+        return needs_floats(problem)
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         g = Geometry.of(problem)
         taps = _taps_per_copy(g)
-        vectors = ceil_div(taps * g.channels, cpu_of(context).target.lanes)
+        vectors = ceil_div(taps * g.channels, target_for(problem, context).lanes)
         copies = g.groups * g.taps // taps * (3 + 4 * vectors + 10 / g.y_size[2])
         return panel_seconds(problem, context, _bounded(g, context, config), 1, copies)
 
@@ -46,7 +46,10 @@ class Im2col(PanelSolver):
         g = Geometry.of(problem)
         config = _bounded(g, context, config)
         size = min(config.pixels, g.batch * g.y_pixels) * g.groups * g.depth
-        arguments = {"windows": private("windows", size), "copied_taps": _taps_per_copy(g)}
+        arguments = {
+            "windows": private("windows", size, problem.sum_dtype),
+            "copied_taps": _taps_per_copy(g),
+        }
         kernel = Kernel("kernelry_gemm.pixels_kernel:im2col_kernel")
         return panel_solution(problem, context, config, kernel, arguments, segments=1)
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import attrs
 
 from kernelry.planning import costs, layouts, tiles
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.costs import ceil_div, target_for
 from kernelry.planning.geometry import Geometry
-from kernelry.planning.panels import depth_arguments, share_work, wish_arguments
+from kernelry.planning.panels import depth_arguments, partial_arguments, share_work, wish_arguments
+from kernelry.planning.solver import needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
     Context,
@@ -21,7 +22,6 @@ from kernelry.solvers import (
     hookimpl,
     operands,
     private,
-    require,
 )
 
 _FEW_FILTERS = 48
@@ -45,23 +45,24 @@ class Planes:
 
     name = "gemm.planes"
     primitive = "conv"
+    extras = ("residual", "cropping")
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
         if not layouts.suits(problem, channels_last=False):
             return Refusal("needs channels first, got channels last")
-        return require(problem, dtype="float32")
+        return needs_floats(problem)
 
     @hookimpl
     def get_default_config(self, problem: ConvProblem, context: Context) -> PlanesConfig:
         g = Geometry.of(problem)
         # Planes that lie a large power of two apart push each other out of the cache.
         in_place = _is_matrix(g) and (g.filters <= _FEW_FILTERS or g.x_pixels % 128 > 0)
-        return PlanesConfig(cpu_of(context).target.registers // 8, 512, in_place)
+        return PlanesConfig(target_for(problem, context).registers // 8, 512, in_place)
 
     @hookimpl
     def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PlanesConfig]:
-        g, widths = Geometry.of(problem), tiles.tile_widths(cpu_of(context).target)[-2:]
+        g, widths = Geometry.of(problem), tiles.tile_widths(target_for(problem, context))[-2:]
         depths = [512, *(depth for depth in (128, 256) if depth < g.depth)]
         space = itertools.product(widths, depths, {False, _is_matrix(g)})
         return itertools.starmap(PlanesConfig, space)
@@ -70,11 +71,11 @@ class Planes:
     def estimate_seconds(
         self, problem: ConvProblem, context: Context, config: PlanesConfig
     ) -> float:
-        g, target = _flattened(Geometry.of(problem)), cpu_of(context).target
+        g, target = _flattened(Geometry.of(problem)), target_for(problem, context)
         vectors = ceil_div(g.y_pixels, target.lanes)
         panels = ceil_div(vectors, config.vectors)
         width = max(vectors / panels, config.vectors - 1)
-        rows = _rows(g, config, context)
+        rows = _rows(problem, config, context)
         row_tiles = ceil_div(g.filters, rows)
         height = max(g.filters / row_tiles, rows - 1)
         tile = g.depth * tiles.step_cycles(height, width) + 4 * height * width + 10
@@ -90,8 +91,8 @@ class Planes:
     def get_solution(
         self, problem: ConvProblem, context: Context, config: PlanesConfig
     ) -> Solution:
-        g, lanes = _flattened(Geometry.of(problem)), cpu_of(context).target.lanes
-        rows, panels = _rows(g, config, context), ceil_div(g.y_pixels, config.vectors * lanes)
+        g, lanes = _flattened(Geometry.of(problem)), target_for(problem, context).lanes
+        rows, panels = _rows(problem, config, context), ceil_div(g.y_pixels, config.vectors * lanes)
         in_task, columns = ceil_div(_TASK_WEIGHTS, g.filters * g.depth), g.batch * g.groups * panels
         blocks, splits = share_work(
             columns, in_task, ceil_div(g.filters, 4 * rows), context.threads
@@ -109,7 +110,10 @@ class Planes:
             **wish_arguments(problem, costs.NEAR_BYTES if _is_matrix(g) else math.inf),
             "in_place": config.in_place,
             "panels": panels,
-            "matrix": private("matrix", (min(config.depth, g.depth), config.vectors * lanes)),
+            "matrix": private(
+                "matrix", (min(config.depth, g.depth), config.vectors * lanes), problem.dtype
+            ),
+            **partial_arguments(problem, ceil_div(g.filters, splits) * config.vectors * lanes),
         }
         options = {
             "rows": rows,
@@ -117,13 +121,15 @@ class Planes:
             "stride": g.run_kind,
             "activation": problem.activation,
         }
-        kernel = Kernel("kernelry_gemm.planes_kernel:planes_kernel", options)
+        kernel = Kernel("kernelry_gemm.planes_kernel:planes_kernel", options, problem.sum_dtype)
         seconds = self.estimate_seconds(problem, context, config)
         return Solution([NativeStep(kernel, arguments, blocks * splits, seconds)])
 
 
-def _rows(g: Geometry, config: PlanesConfig, context: Context) -> int:
-    return min(g.filters, tiles.tile_rows(config.vectors, cpu_of(context).target))
+def _rows(problem: ConvProblem, config: PlanesConfig, context: Context) -> int:
+    return min(
+        Geometry.of(problem).filters, tiles.tile_rows(config.vectors, target_for(problem, context))
+    )
 
 
 def _is_matrix(g: Geometry) -> bool:

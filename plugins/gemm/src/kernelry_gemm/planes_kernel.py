@@ -20,8 +20,8 @@ from kernelry.simd import (
 )
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.panels import DepthBlock, block_and_split, depth_blocks, share
-from kernelry.simd.prefetch import LINE, Wishes
-from kernelry.simd.tile import place_of_tile, row_bias
+from kernelry.simd.prefetch import Wishes
+from kernelry.simd.tile import place_of_tile, row_filters
 from kernelry.simd.windows import PaddedRun, input_position, input_row, runs
 
 
@@ -76,7 +76,7 @@ def planes_kernel(
 
         def ahead(step: Value) -> None:
             """The next tile's weights: eight rows in turn, a cache line at a time."""
-            (weights[-1] + ((step & 7) + 1) * depth + (step >> 3) * LINE).prefetch(2)
+            (weights[-1] + ((step & 7) + 1) * depth + (step >> 3) * a.w.line).prefetch(2)
 
         tile.add_products(weights, matrix, block.depth, ahead, pitch)
 
@@ -105,8 +105,11 @@ def planes_kernel(
                     targets = [y + at * a.y_pixels for at in some]
                     tile.expect(targets)
                     add_products(a, tile, [k + at for at in some], block, matrix, pitch)
-                    bias = row_bias(a.bias + k, some)
-                    tile.finish(targets, panel.count, bias, activation, block.first, block.last)
+                    partials = [a.partials + at * width for at in some] if "partials" in a else None
+                    tile.finish(
+                        a, targets, panel.count, row_filters(k, some), activation,
+                        block.first, block.last, partials,
+                    )  # fmt: skip
 
     @staged
     def convolve(a: Any, task: Value) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
-from kernelry.planning.solver import PanelSolver
+from kernelry.planning.solver import PanelSolver, needs_floats
 from kernelry.problems import ConvProblem
-from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private, require
+from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private
 
 _TILE_ROWS = 6  # about
 _MOST_ADDRESSES = 3 << 16
@@ -22,7 +22,7 @@ class Indirect(PanelSolver):
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
-        return require(problem, dtype="float32")
+        return needs_floats(problem)
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         g = Geometry.of(problem)
@@ -37,7 +37,7 @@ class Indirect(PanelSolver):
         arguments = {
             "addresses": private("addresses", g.taps * pitch, "int64"),
             "pitch": pitch,
-            "zeros": zeros(problem.x[1]),
+            "zeros": zeros(problem.x[1], problem.dtype),
         }
         kernel = Kernel("kernelry_implicit_gemm.kernels:indirect_kernel", {"padded": g.taps > 1})
         return panel_solution(problem, context, config, kernel, arguments, segments=g.taps)

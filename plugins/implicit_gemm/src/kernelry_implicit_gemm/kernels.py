@@ -23,7 +23,7 @@ def indirect_kernel(target: Target, *, padded: bool, **tile: Any) -> KernelFunct
 
         def locate(tap: Value, pixels: Sequence[Value]) -> list[Pointer]:
             table = a.addresses + tap * a.pitch
-            return [Pointer.at(table[pixel], "float32") for pixel in pixels]
+            return [Pointer.at(table[pixel], a.x.dtype) for pixel in pixels]
 
         multiply_panels(a, locate, first, count, split, padding=a.zeros if padded else None, **tile)
 
