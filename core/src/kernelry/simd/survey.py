@@ -1,62 +1,109 @@
 """Notices data that a solver which mixes windows must leave to its exact fallback."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from kernelry.runtime.tally import EVERY_VALUE, OCTAVES, Tally
 from kernelry.simd.control import Variable, loop, when
-from kernelry.simd.memory import Pointer, stack
-from kernelry.simd.values import Value, constant, maximum, select, splat
+from kernelry.simd.memory import Pointer, stack, zeros
+from kernelry.simd.values import Value, constant, maximum, minimum, select, splat
 
-_MANTISSA_BITS, _OCTAVES, _ONE = 23, 256, 127  # float32's exponent is the octave
+_ONE = 127  # the octave of 1.0
 _NEAR = 10  # octaves, so within a factor of 1024 to 2048: well below the 10,000 that is promised
-_SAFE_RANGE = 50  # Products of such numbers neither overflow nor vanish in a transform.
-_LARGEST, _REPORTS = _OCTAVES, _OCTAVES + 1
+_NEAR_THE_MEAN = 12  # Likewise, as the mean is taken of values that are rounded down.
 _SCRAMBLE = 0x9E3779B1  # 2^32 over the golden ratio
+
+# Octaves from 1.0. Products of such numbers neither overflow nor vanish in a transform.
+_SAFE_RANGE = {"float32": 50, "float64": 100}
+
+
+def _octave(magnitude: Value) -> Value:
+    """Of a float's bits. A float64 beyond the range of float32 is in the first or last octave."""
+    if magnitude.dtype == "int32":
+        return (magnitude >> 23).to("int64")
+    exponent = magnitude >> 52
+    return select(exponent == 0, 0, minimum(maximum(exponent - 1023 + _ONE, 1), OCTAVES - 1))
 
 
 class Survey:
     """Finds the largest magnitude, and how many of the non-zero values come near it.
 
-    No mean would do: outliers that come in groups lift it, and the tails of a GELU or weights that
-    have decayed in training sink it. The counts are integers, so the verdict does not depend on how
-    the work was shared. `planning.survey` supplies the tally and the rate.
+    The counts are integers, so the verdict does not depend on how the work was shared.
+    `planning.survey` supplies the tally and the rate.
     """
 
     def __init__(self, tally: Pointer, rate: Value) -> None:
-        self._tally, self._rate = tally, rate
-        self._largest, self._counts = (
-            Variable(splat(constant(0, "int32"))),
-            stack(_OCTAVES, "int64"),
-        )
-        for octave in loop(0, _OCTAVES, self._counts.lanes):
+        self._tally, self._rate, self._dtype = tally, rate, zeros().dtype
+        self._bits = int(self._dtype.removeprefix("float"))
+        self._largest = Variable(splat(constant(0, f"int{self._bits}")))
+        self._counts = stack(OCTAVES, "int64")
+        for octave in loop(0, OCTAVES, self._counts.lanes):
             (self._counts + octave).store(splat(0))
 
     def see(self, vectors: Sequence[Value], number: Value) -> None:
-        """Note float32 vectors. Their `number`, from their place, decides if they are counted."""
-        magnitudes = [vector.view("int32") & 0x7FFFFFFF for vector in vectors]
+        """Note some vectors. Their `number`, from their place, decides if they are counted."""
+        ints, all_but_the_sign = f"int{self._bits}", (1 << self._bits - 1) - 1
+        magnitudes = [vector.view(ints) & all_but_the_sign for vector in vectors]
         self._largest.value = functools.reduce(maximum, [*magnitudes, self._largest.value])
-        with when((number * _SCRAMBLE >> 16) & 0xFFFF < self._rate):
+        with when((number * _SCRAMBLE >> 16) & (EVERY_VALUE - 1) < self._rate):
             count = sum(vector.lanes or 1 for vector in vectors)
-            values = stack(count, "int32")
+            values = stack(count, ints)
             values.store_all(magnitudes)
             for at in loop(count):
-                self._counts[(values[at] >> _MANTISSA_BITS).to("int64")] += 1
+                self._counts[_octave(values[at])] += 1
 
-    def report(self, counts: Value | bool, reports: Value, repeats: int, flag: Pointer) -> None:
-        """Add to the tally, if this survey `counts`. The last of all `reports` sets the flag unless
-        a third of the values are near the largest, which was seen `repeats` times at most."""
-        tally = self._tally
+    def stands_out(
+        self, count: Callable[[Value], Value], largest: Value, repeats: Value | int
+    ) -> Value:
+        """Whether fewer than a third of the values are near the `largest` octave.
+
+        No mean would do: outliers that come in groups lift it, and the tails of a GELU or weights
+        that have decayed in training sink it.
+        """
+        total, near = Variable(0), Variable(-repeats)
+        for octave in loop(1, largest + 1):
+            total.value += count(octave)
+            near.value += select(octave >= largest - _NEAR, count(octave), 0)
+        return 3 * near.value < total.value
+
+    def report(
+        self, counts: Value | bool, reports: Value, repeats: Value | int, flag: Pointer
+    ) -> None:
+        """Add to the tally, if this survey `counts`. The last of all `reports` sets the flag to
+        whether the largest value, seen `repeats` times at most, is extreme or `stands_out`."""
+        tally, safe = self._tally, _SAFE_RANGE[self._dtype]
         with when(counts):
-            largest = self._largest.value.reduce(maximum).to("int64") >> _MANTISSA_BITS
-            (tally + _LARGEST).atomic("max", largest)
+            largest = _octave(self._largest.value.reduce(maximum))
+            (tally + Tally.LARGEST).atomic("max", largest)
             for octave in loop(1, largest + 1):  # Octave 0 has the zeros.
                 with when(self._counts[octave] != 0):
                     (tally + octave).atomic("add", self._counts[octave])
-        with when((tally + _REPORTS).atomic("add", 1) == reports - 1):
-            largest, total, near = tally[_LARGEST], Variable(0), Variable(-repeats)
-            for octave in loop(1, largest + 1):
-                total.value += tally[octave]
-                near.value += select(octave >= largest - _NEAR, tally[octave], 0)
-            extreme = (largest > _ONE + _SAFE_RANGE) | (largest < _ONE - _SAFE_RANGE)
-            stands_out = 3 * near.value < total.value
+        with when((tally + Tally.REPORTS).atomic("add", 1) == reports - 1):
+            largest = tally[Tally.LARGEST]
+            extreme = (largest > _ONE + safe) | (largest < _ONE - safe)
+            stands_out = self.stands_out(tally.__getitem__, largest, repeats)
             flag[0] = ((largest > 0) & (stands_out | extreme)).to("int64")
+
+
+class GradientSurvey(Survey):
+    """For the dy of a weight gradient, whose magnitudes often spread over many powers of ten.
+
+    Every result sums a whole channel of dy, so a large value can only spoil results that hold it.
+    It is harmless if it is near the mean of the others, or if an average channel outweighs it.
+    """
+
+    def __init__(self, tally: Pointer, rate: Value, channels: Value) -> None:
+        super().__init__(tally, rate)
+        self._channels = channels
+
+    def stands_out(
+        self, count: Callable[[Value], Value], largest: Value, repeats: Value | int
+    ) -> Value:
+        total, mass = Variable(0), Variable(constant(0, "float64"))
+        for octave in loop(1, largest + 1):  # The mass ends up in units of the largest.
+            total.value += count(octave)
+            mass.value = mass.value * 0.5 + count(octave).to("float64")
+        others = mass.value - minimum(count(largest), repeats).to("float64")
+        far_from_the_mean = others * 2**_NEAR_THE_MEAN < total.value.to("float64")
+        outweighs = others * EVERY_VALUE < (self._channels * self._rate).to("float64")
+        return far_from_the_mean & outweighs
