@@ -1,15 +1,23 @@
 """The circumstances in which a problem is solved."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
 from kernelry.problems import Problem
+from kernelry.solvers.buffers import Buffer
 from kernelry.solvers.solution import Solution
 
 if TYPE_CHECKING:
     from kernelry.runtime.device import Device
+
+_FALLBACK_BYTES = 192 << 10
+
+
+class Planner(Protocol):
+    def plan(self, problem: Problem, context: "Context", exact: bool) -> Solution: ...
+
+    def estimate(self, problem: Problem, context: "Context", exact: bool) -> float: ...
 
 
 @attrs.frozen
@@ -18,7 +26,7 @@ class Context:
 
     device: "Device"
     threads: int
-    planner: Callable[[Problem, "Context", bool], Solution] = attrs.field(eq=False, repr=False)
+    planner: Planner = attrs.field(eq=False, repr=False)
 
     prepared: bool = False
     """Whether the constants are packed once (`kr.Conv`) or on every call (`kr.conv`)."""
@@ -31,4 +39,14 @@ class Context:
 
         With `exact`, only solvers that need no fallback compete, and only by their estimates.
         """
-        return self.planner(problem, self, exact)
+        return self.planner.plan(problem, self, exact)
+
+    def estimate(self, problem: Problem, *, exact: bool = False) -> float:
+        """The best estimate among the solvers that `plan` would ask."""
+        return self.planner.estimate(problem, self, exact)
+
+    def fallback(self, problem: Problem, flag: Buffer) -> Solution:
+        """An exact solution, with little workspace, that runs only if the flag is raised."""
+        # Planned as for one thread, so that the choice, and with it the bits, is the same for any.
+        modest = attrs.evolve(self, prepared=False, threads=1, workspace_limit=_FALLBACK_BYTES)
+        return modest.plan(problem, exact=True).bind("fallback").only_if(flag)

@@ -101,20 +101,21 @@ class Solution:
         prefix, so that only parts with the same scope share it.
         """
 
-        def move(value: Any) -> Any:
-            if not isinstance(value, Buffer) or value.kind is Kind.TABLE:
-                return value
-            if value.kind is not Kind.OPERAND:
-                return attrs.evolve(value, name=f"{scope}.{value.name}")
-            if value.name not in operands:
-                return value
-            return attrs.evolve(operands[value.name] + value.offset, tensor=value.tensor)
+        def move(buffer: Buffer) -> Buffer:
+            if buffer.kind is Kind.OPERAND and buffer.name in operands:
+                return attrs.evolve(operands[buffer.name] + buffer.offset, tensor=buffer.tensor)
+            if buffer.kind in (Kind.OPERAND, Kind.TABLE):
+                return buffer
+            return attrs.evolve(buffer, name=f"{scope}.{buffer.name}")
 
-        def moved(step: Step) -> Step:
-            arguments = {name: move(value) for name, value in step.arguments}
-            return attrs.evolve(step, arguments=arguments, when=move(step.when))
+        return self.map_buffers(move)
 
-        return type(self)(map(moved, self.steps), map(moved, self.prepare))
+    def map_buffers(self, function: Callable[[Buffer], Buffer]) -> Self:
+        def mapped(step: Step) -> Step:
+            arguments = {n: function(v) if isinstance(v, Buffer) else v for n, v in step.arguments}
+            return attrs.evolve(step, arguments=arguments, when=step.when and function(step.when))
+
+        return type(self)(map(mapped, self.steps), map(mapped, self.prepare))
 
     def only_if(self, flag: Buffer) -> Self:
         """This solution as a fallback: it prepares and runs only when the flag is raised."""

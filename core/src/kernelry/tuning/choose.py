@@ -20,7 +20,7 @@ def context_for(
     problem: Problem, *, prepared: bool = False, workspace_limit: int | None = None
 ) -> Context:
     device = device_named(problem.device)
-    return Context(device, device.threads, _plan, prepared, workspace_limit)
+    return Context(device, device.threads, _Planner(), prepared, workspace_limit)
 
 
 def named_solvers(solver: str | int | None) -> list[Solver]:
@@ -43,14 +43,23 @@ def serve(
     return _first(problem, _ranking(problem, context, solver), lambda c: link(c.solution))
 
 
-def _plan(problem: Problem, context: Context, exact: bool) -> Solution:
-    solvers = [
-        solver
-        for solver in registry.installed().for_primitive(problem.primitive)
-        if not (exact and solver.falls_back) and not solver.would_recurse(problem)
-    ]
-    records = [] if exact else store.lookup(Key.of(problem, context))
-    return _first(problem, Ranking(problem, context, solvers, records), lambda c: c.solution)
+class _Planner:
+    """Serves the sub-problems that solvers ask their context about."""
+
+    def plan(self, problem: Problem, context: Context, exact: bool) -> Solution:
+        return _first(problem, self._ranking(problem, context, exact), lambda c: c.solution)
+
+    def estimate(self, problem: Problem, context: Context, exact: bool) -> float:
+        return self._ranking(problem, context, exact).best_estimate
+
+    def _ranking(self, problem: Problem, context: Context, exact: bool) -> Ranking:
+        solvers = [
+            solver
+            for solver in registry.installed().for_primitive(problem.primitive)
+            if not (exact and solver.falls_back) and not solver.would_recurse(problem)
+        ]
+        records = [] if exact else store.lookup(Key.of(problem, context))
+        return Ranking(problem, context, solvers, records)
 
 
 def _ranking(

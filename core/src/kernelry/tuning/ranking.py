@@ -94,6 +94,7 @@ class Ranking:
             except SolverError as error:
                 self.skip(solver, error)
         ranked.sort(key=lambda pair: pair[0])
+        self.best_estimate = ranked[0][0] if ranked else math.inf
         self._offers = [offer for _, offers in ranked for offer in offers]
         self._offers.sort(key=lambda offer: offer.failure is not None)
 
