@@ -5,6 +5,7 @@ from pathlib import Path
 from kernelry.solvers import hookimpl
 from kernelry_gemm.pixels import Im2col, Pointwise
 from kernelry_gemm.planes import Planes
+from kernelry_gemm.weights import Im2colBackwardWeights, PointwiseBackwardWeights
 
 
 @hookimpl
@@ -14,4 +15,4 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Pointwise(), Im2col(), Planes()]
+    return [Pointwise(), Im2col(), Planes(), PointwiseBackwardWeights(), Im2colBackwardWeights()]

@@ -9,6 +9,7 @@ from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
 from kernelry.planning.solver import PanelSolver, needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private
+from kernelry_implicit_gemm.weights import IndirectBackwardWeights
 
 _TILE_ROWS = 6  # about
 _MOST_ADDRESSES = 3 << 16
@@ -64,4 +65,4 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Indirect()]
+    return [Indirect(), IndirectBackwardWeights()]

@@ -1,0 +1,89 @@
+"""Planning for products that read one operand in place and pack the other as they go."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelry.planning import costs, tiles
+from kernelry.planning.geometry import Geometry
+from kernelry.problems import ConvProblem, Problem, Tensor
+from kernelry.runtime.target import Target
+from kernelry.solvers import Buffer, Context, private
+
+_MOST_LINES = 8192
+_SPARE = 16  # Tables are written a vector at a time.
+
+
+def flat_geometry(problem: ConvProblem) -> Geometry:
+    """Where each output reads just the pixel below it, an image is one row."""
+    g = Geometry.of(problem)
+    flat = 1, 1, g.x_pixels
+    return attrs.evolve(g, x_size=flat, y_size=flat) if is_matrix(g) else g
+
+
+def is_matrix(g: Geometry) -> bool:
+    return g.taps == 1 and g.x_size == g.y_size and (g.stride, g.before) == ((1,) * 3, (0,) * 3)
+
+
+def channels_adjacent(tensor: Tensor) -> bool:
+    """Whether the tensor is channels last, as it is anyway with one channel or one pixel."""
+    return tensor.strides[1] == 1 or tensor.shape[1] == 1
+
+
+def image_steps(tensor: Tensor) -> tuple[int, int, int, int]:
+    """For `simd.images.Images`: the distances between images, channels and pixels, and for how
+    many pixels on end the last of these holds."""
+    images, channels, pixels = *tensor.shape[:2], math.prod(tensor.shape[2:])
+    if channels_adjacent(tensor):
+        return channels * pixels, 1, channels, images * pixels
+    return channels * pixels, pixels, 1, pixels
+
+
+def list_of(name: str, count: int) -> Buffer:
+    """Room for a task's offsets."""
+    return private(name, count + _SPARE, "int64")
+
+
+def forecast_arguments(problem: Problem, context: Context, depth: int) -> dict[str, Any]:
+    """For `simd.forecast.Forecast`, which takes no lines if the operands fit in a core's cache."""
+    nbytes = sum(tensor.nbytes for tensor in problem.operands.values())
+    most = _MOST_LINES if nbytes > costs.cpu_of(context).l2_bytes else 0
+    return {"forecast": list_of("forecast", most + depth), "most_lines": most}
+
+
+def tile_height(rows: int, vectors: int, target: Target) -> int:
+    """The tile for a product of so many rows. Few sizes, so that layers share kernels."""
+    tallest = tiles.tile_rows(vectors, target)
+    return min(tallest, 2 if rows <= 2 else 4 if rows <= 4 else tallest)
+
+
+def panel_cycles(rows: float, depth: float, height: int, vectors: int, target: Target) -> float:
+    """For so many rows times one panel, with adding the tiles to sums in memory."""
+    count = math.ceil(rows / height)
+    height_of_one = max(rows / count, height - 1)
+    return count * (
+        depth * tiles.step_cycles(height_of_one, vectors) + 1.5 * height_of_one * vectors + 15
+    )
+
+
+def packing_cycles(tensor: Tensor, vectors: int, target: Target) -> float:
+    """For one pixel's row of a panel, by `simd.images.Images.pack`."""
+    if channels_adjacent(tensor):
+        return 2 * vectors
+    pixels = math.prod(tensor.shape[2:])
+    return 4 * vectors * costs.ceil_div(pixels, target.lanes) * target.lanes / pixels
+
+
+def share_inside(g: Geometry) -> float:
+    """Of the pairs of an output and a tap, those that are not on padding."""
+    share = 1.0
+    for axis in range(3):
+        starts = np.arange(g.window[axis]) * g.dilation[axis] - g.before[axis]
+        first, stop = (
+            np.clip(-((starts - edge) // g.stride[axis]), 0, g.y_size[axis])
+            for edge in (0, g.x_size[axis])
+        )
+        share *= np.mean(stop - first) / g.y_size[axis]
+    return float(share)

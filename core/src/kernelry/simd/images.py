@@ -1,0 +1,50 @@
+"""A batch of images, in either layout, as a matrix with a row for each pixel."""
+
+from collections.abc import Iterator
+
+from kernelry.simd.control import branch
+from kernelry.simd.forecast import Forecast
+from kernelry.simd.matrices import fill_progression, pack_columns, pack_rows
+from kernelry.simd.memory import Pointer
+from kernelry.simd.values import Operand, Value, select
+from kernelry.simd.windows import Run, runs
+
+
+class Images:
+    """From one channel on. `steps` are those of `planning.products.image_steps`."""
+
+    def __init__(self, tensor: Pointer, steps: tuple[Value, ...], channel: Operand = 0) -> None:
+        self.image_step, self.channel_step, self.pixel_step, self._even_pixels = steps
+        self.start = tensor + channel * self.channel_step
+        self.channels_last = self.channel_step == 1
+
+    def offset(self, image: Value, pixel: Value) -> Value:
+        return image * self.image_step + pixel * self.pixel_step
+
+    def stretches(self, first: Value, count: Value) -> Iterator[tuple[Run, Value]]:
+        """Cut a range of all images' pixels into evenly spaced ones, and give their offsets."""
+        for run in runs(first, count, (1, 1, self._even_pixels)):
+            yield run, self.offset(run.image, run.column)
+
+    def list_offsets(self, table: Pointer, first: Value, count: Value) -> None:
+        for run, offset in self.stretches(first, count):
+            fill_progression(table + run.done, offset, self.pixel_step, run.count)
+
+    def pack(
+        self, panel: Pointer, first: Value, count: Value, channels: Value, vectors: int
+    ) -> None:
+        """Make a panel with a row for each of some pixels, and a column for each channel."""
+        for run, offset in self.stretches(first, count):
+            rows = panel + run.done * vectors * panel.lanes
+            for last in branch(self.channels_last):
+                copy, step = (
+                    (pack_rows, self.pixel_step) if last else (pack_columns, self.channel_step)
+                )
+                copy(rows, self.start + offset, step, run.count, channels, vectors)
+
+    def foresee(self, forecast: Forecast, first: Value, count: Value, channels: Value) -> None:
+        last = self.channels_last
+        step = select(last, self.pixel_step, self.channel_step)
+        for run, offset in self.stretches(first, count):
+            rows, length = select(last, run.count, channels), select(last, channels, run.count)
+            forecast.add(self.start + offset, step, rows, length)
