@@ -200,6 +200,7 @@ class ConvProblem(Problem):
             w=format_shape(self.w),
             stride=f.format_numbers(self.stride),
             padding=f.format_padding(self.padding),
+            cropping="cropping" in self.extras,
             dilation=f.format_numbers(self.dilation),
             groups=str(self.groups),
             bias=self.bias,

@@ -48,7 +48,7 @@ class ConvGradient(Problem):
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:
-        return cls(ConvProblem.of(**conv_text.read(cls.primitive, fields), cropping=True))
+        return cls(ConvProblem.of(**conv_text.read(cls.primitive, fields)))
 
     def fields(self) -> dict[str, str]:
         return self.forward.fields()
@@ -110,7 +110,7 @@ class ConvBackwardData(ConvGradient):
     def from_fields(cls, fields: Mapping[str, str]) -> Self:
         values = conv_text.read(cls.primitive, fields)
         bias = values.pop("bias", False)
-        return cls(ConvProblem.of(**values, cropping=True), bias)
+        return cls(ConvProblem.of(**values), bias)
 
     def fields(self) -> dict[str, str]:
         return attrs.evolve(self.forward, bias=self.bias).fields()

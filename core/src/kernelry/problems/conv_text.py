@@ -11,7 +11,7 @@ UNFUSED = (
     "x", "w", "stride", "padding", "dilation", "groups", "dtype", "layout", "w_layout", "device",
 )  # fmt: skip
 _INTEGERS = "w_dtype", "y_dtype", "x_zero", "w_zero"
-_ALL = *UNFUSED, "bias", "activation", "residual", *_INTEGERS
+_ALL = *UNFUSED, "cropping", "bias", "activation", "residual", *_INTEGERS
 _EXAMPLES = {"x": "1x64x56x56", "w": "64x64x3x3", "dy": "1x64x56x56"}
 _DEFAULTS = {
     "stride": ["1"],
@@ -46,7 +46,7 @@ def read(
                 values[name] = f.parse_number(name, text)
             case "padding":
                 values[name] = f.parse_padding(text)
-            case "bias" | "residual" | "x_zero" | "w_zero":
+            case "cropping" | "bias" | "residual" | "x_zero" | "w_zero":
                 values[name] = f.parse_flag(name, text)
             case "layout" | "w_layout":
                 values[name.replace("layout", "channels_last")] = f.parse_layout(name, text)
