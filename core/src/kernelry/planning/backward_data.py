@@ -59,7 +59,7 @@ class BackwardData:
         return self._forward.search_space(phases_of(problem)[0].problem, context)
 
     @hookimpl
-    def is_valid_config(self, problem: ConvBackwardData, context: Context, config: Any) -> bool:
+    def is_valid_config(self, problem: ConvBackwardData, context: Context, config: Any) -> Verdict:
         return self._forward.is_valid_config(phases_of(problem)[0].problem, context, config)
 
     @hookimpl

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import reprlib
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -52,8 +53,9 @@ def per_axis(name: str, value: Any, rank: int, least: int = 1) -> Shape:
 
 
 def shape_of(name: str, value: Any) -> Shape:
-    if not _is_sequence(value) or not 3 <= len(value) <= 5:
-        raise ArgumentError(f"{name}={value!r} must be a whole shape, of three to five numbers")
+    if not _is_sequence(value) or getattr(value, "ndim", 1) > 1 or not 3 <= len(value) <= 5:
+        text = reprlib.repr(value)
+        raise ArgumentError(f"{name}={text} must be a whole shape, of three to five numbers")
     return tuple(whole_number(name, size, 0) for size in value)
 
 

@@ -11,6 +11,7 @@ from kernelry.solvers.solution import Solution
 if TYPE_CHECKING:
     from kernelry.runtime.device import Device
 
+_WORKSPACE_PER_THREAD = 2 << 20
 _FALLBACK_BYTES = 192 << 10
 
 
@@ -33,6 +34,15 @@ class Context:
 
     workspace_limit: int | None = None
     """Solutions that need more bytes than this are refused."""
+
+    def room(self, problem: Problem) -> int:
+        """The workspace beyond which a solution is passed over, unless the user names its solver."""
+        if self.workspace_limit is not None:
+            return self.workspace_limit
+        data = sum(
+            t.nbytes for name, t in problem.operands.items() if name not in problem.constants
+        )
+        return max(_WORKSPACE_PER_THREAD * self.threads, data)
 
     def plan(self, problem: Problem, *, exact: bool = False) -> Solution:
         """The best solution of a sub-problem, from any installed solver. Nothing is timed.

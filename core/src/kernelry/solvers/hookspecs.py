@@ -114,8 +114,10 @@ class SolverHooks:
         """A valid config, found without timing anything."""
 
     @_hookspec
-    def is_valid_config(self, problem: Problem, context: Context, config: Any) -> bool | None:
-        """Whether a config may be used. Guards against stored ones, which may be from anywhere.
+    def is_valid_config(
+        self, problem: Problem, context: Context, config: Any
+    ) -> Verdict | bool | None:
+        """True, or a `Refusal`. Guards against stored configs, which may be from anywhere.
 
         Default: whether it is the default config or in the search space.
         """

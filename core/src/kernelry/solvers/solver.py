@@ -118,10 +118,16 @@ class Solver:
         )
         return list(dict.fromkeys([self.default_config(problem, context), *others]))
 
-    def is_valid_config(self, problem: Problem, context: Context, config: Any) -> bool:
-        if not self.implements("is_valid_config"):
-            return config in self.search_space(problem, context)
-        return self._call("is_valid_config", bool, problem=problem, context=context, config=config)
+    def is_valid_config(self, problem: Problem, context: Context, config: Any) -> Verdict:
+        answer: Any
+        if self.implements("is_valid_config"):
+            arguments = {"problem": problem, "context": context, "config": config}
+            answer = self._call("is_valid_config", lambda verdict: verdict, **arguments)
+        else:
+            answer = config in self.search_space(problem, context)
+        if isinstance(answer, Refusal):
+            return answer
+        return True if answer else Refusal("it is not among the solver's configs")
 
     def search(self, problem: Problem, context: Context, measure: Callable[[Any], float]) -> Any:
         return self._call("search", _config, problem=problem, context=context, measure=measure)
@@ -160,9 +166,11 @@ class Solver:
         same_types = all(
             type(value) is type(getattr(default, name, None)) for name, value in values.items()
         )
-        if same_types and self.is_valid_config(problem, context, config):
+        mistyped = Refusal("a value has the wrong type")
+        verdict = self.is_valid_config(problem, context, config) if same_types else mistyped
+        if verdict:
             return config
-        return Refusal(f"the config {text} is not valid for this problem")
+        return Refusal(f"the config {text} is not valid for this problem: {verdict}")
 
 
 def format_config(config: Any) -> str:

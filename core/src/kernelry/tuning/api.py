@@ -9,7 +9,7 @@ from kernelry.problems.fields import whole_number
 from kernelry.solvers import Context, registry
 from kernelry.solvers.solver import Solver
 from kernelry.tuning import explain as explaining
-from kernelry.tuning.choose import context_for, named_solvers
+from kernelry.tuning.choose import candidates, context_for
 from kernelry.tuning.find import Find, Result
 
 
@@ -80,6 +80,4 @@ def _setting(
     if workspace_limit is not None:
         workspace_limit = whole_number("workspace_limit", workspace_limit, 0)
     context = context_for(problem, workspace_limit=workspace_limit)
-    if solver is None:
-        return problem, context, registry.installed().for_primitive(problem.primitive)
-    return problem, context, named_solvers(solver)
+    return problem, context, candidates(problem, solver)

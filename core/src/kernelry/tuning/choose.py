@@ -29,6 +29,13 @@ def named_solvers(solver: str | int | None) -> list[Solver]:
     return known.solvers if solver is None else known.select(solver)
 
 
+def candidates(problem: Problem, solver: str | int | None) -> list[Solver]:
+    """Those of them that are for the problem's primitive; if none is, all, to say so."""
+    solvers = named_solvers(solver)
+    fitting = [each for each in solvers if each.primitive == problem.primitive]
+    return fitting or ([] if solver is None else solvers)
+
+
 def choose(
     problem: Problem, context: Context, solver: str | int | None = None, limit: int | None = None
 ) -> Choice:
@@ -65,7 +72,7 @@ class _Planner:
 def _ranking(
     problem: Problem, context: Context, solver: str | int | None, limit: int | None = None
 ) -> Ranking:
-    solvers = named_solvers(solver)
+    solvers = candidates(problem, solver)
     records = _found(problem, context, solver, limit) or store.lookup(Key.of(problem, context))
     return Ranking(problem, context, solvers, records, named=solver is not None, limit=limit)
 
@@ -79,7 +86,9 @@ def _found(
     from kernelry.tuning.find import Find  # Imported here, since most programs never time.
 
     try:
-        find = Find(problem, context, named_solvers(solver), named=solver is not None, limit=limit)
+        find = Find(
+            problem, context, candidates(problem, solver), named=solver is not None, limit=limit
+        )
         find.run(search=mode == "tune")
     except (KernelryError, MemoryError) as error:  # The call itself may still fit.
         warn_once("find", f"solvers were not timed: {error}")

@@ -12,8 +12,6 @@ from kernelry.solvers import Context, Refusal, Solution
 from kernelry.solvers.solver import Solver, SolverError, format_config
 from kernelry.tuning.records import Record
 
-_WORKSPACE_PER_THREAD = 2 << 20
-
 
 @attrs.frozen
 class Choice:
@@ -44,10 +42,7 @@ class _Offer:
 
 def workspace_limit(problem: Problem, context: Context, named: bool) -> float:
     """The caller's limit; else none for a solver that the user named; else a modest one."""
-    if context.workspace_limit is not None:
-        return context.workspace_limit
-    data = sum(t.nbytes for name, t in problem.operands.items() if name not in problem.constants)
-    return math.inf if named else max(_WORKSPACE_PER_THREAD * context.threads, data)
+    return math.inf if named and context.workspace_limit is None else context.room(problem)
 
 
 def too_large(workspace: int, limit: float) -> str:
