@@ -2,6 +2,7 @@
 
 import pytest
 
+from hardware import skip_unless_it_runs_here
 from kernelry.solvers.registry import installed
 from kernelry.testing import Effort, check_solver
 
@@ -16,6 +17,7 @@ EFFORTS = {
 
 @pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])
 def test_solver_conforms(name, request):
+    skip_unless_it_runs_here(name)
     effort = LONG if request.config.getoption("--long") else EFFORTS.get(name, Effort())
     cases = check_solver(name, effort=effort, seed=request.config.getoption("--seed"))
     assert len({case.problem for case in cases}) >= 25

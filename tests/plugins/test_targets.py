@@ -5,6 +5,7 @@ import itertools
 import attrs
 import pytest
 
+from hardware import SPECIAL
 from kernelry.runtime import pool
 from kernelry.runtime.cpu import Cpu
 from kernelry.runtime.machine_code import Build
@@ -14,6 +15,9 @@ from kernelry.testing import draw_problems
 from kernelry.tuning.choose import context_for
 
 ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
+PORTABLE = [
+    s.name for s in installed().solvers if s.device == "cpu" and not s.name.startswith(SPECIAL)
+]
 
 
 def assert_compiles_for_arm(build):
@@ -26,7 +30,7 @@ def test_the_runtime_compiles_for_aarch64(build):
     assert_compiles_for_arm(build)
 
 
-@pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])
+@pytest.mark.parametrize("name", PORTABLE)
 def test_a_solver_compiles_for_aarch64(name, registry):
     (solver,), device, builds = registry.select(name), Cpu(), {}
     device.target = ARM

@@ -31,7 +31,7 @@ def pack_weights(
     }
     arguments = {
         **made,
-        "w": operands(problem)["w"],
+        **{name: buffer for name, buffer in operands(problem).items() if name in ("w", "w_zero")},
         "places": table(places if problem.w_channels_last else places.T),
         "filters": filters,
         "depth": depth,

@@ -16,6 +16,7 @@ from kernelry.solvers import Context, Kernel, NativeStep, Solution, private
 
 _FEW_WEIGHTS = 2048  # A pixel is then so quick that a task needs more of them.
 _MOST_WISHES = 4096
+_NARROW_CYCLES = {"float16": 1.1, "bfloat16": 1.1, "int8": 1.8, "uint8": 1.8}  # against float32
 _TASKS_PER_THREAD = 4  # so that the others can help a thread that falls behind
 
 
@@ -105,7 +106,7 @@ def panel_seconds(
     block = tiles.product_cycles(
         ceil_div(pixels, blocks), g.filters, g.depth, config.vectors, target
     )
-    product = share * g.groups * blocks * block
+    product = share * g.groups * blocks * block * _NARROW_CYCLES.get(problem.dtype, 1)
     rows = tiles.tile_rows(config.vectors, target)
     # Starting a segment takes a load for each row, which only a wide tile's arithmetic hides.
     loops = (3 + rows / config.vectors**2) * segments * panels * ceil_div(pixels, rows)

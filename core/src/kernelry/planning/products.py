@@ -76,14 +76,17 @@ def packing_cycles(tensor: Tensor, vectors: int, target: Target) -> float:
     return 4 * vectors * costs.ceil_div(pixels, target.lanes) * target.lanes / pixels
 
 
-def share_inside(g: Geometry) -> float:
-    """Of the pairs of an output and a tap, those that are not on padding."""
+def share_inside(g: Geometry, tile: int = 0) -> float:
+    """Of the pairs of an output and a tap, those that are not on padding.
+
+    Padding within a row can be skipped only for a whole `tile` of outputs.
+    """
     share = 1.0
-    for axis in range(3):
+    for axis, slack in enumerate((0, 0, tile)):
         starts = np.arange(g.window[axis]) * g.dilation[axis] - g.before[axis]
         first, stop = (
             np.clip(-((starts - edge) // g.stride[axis]), 0, g.y_size[axis])
             for edge in (0, g.x_size[axis])
         )
-        share *= np.mean(stop - first) / g.y_size[axis]
+        share *= min(1, (np.mean(stop - first) + slack + 0.3 * bool(tile)) / g.y_size[axis])
     return float(share)

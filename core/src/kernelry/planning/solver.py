@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterator
+from typing import Generic, TypeVar
 
 from kernelry.planning import layouts, panels
 from kernelry.planning.panels import PanelConfig
@@ -12,6 +13,8 @@ from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
 # clear, a layer should not compile those for the odd image size.
 _MARGIN = 1.35
 
+Config = TypeVar("Config")
+
 
 def needs_floats(problem: ConvProblem) -> Verdict:
     return (
@@ -19,17 +22,34 @@ def needs_floats(problem: ConvProblem) -> Verdict:
     )
 
 
-class PanelSolver(abc.ABC):
-    """Subclasses add a name and `is_applicable`, and see only channels-last problems."""
+class ChannelsLastSolver(abc.ABC, Generic[Config]):
+    """Subclasses add a name, `is_applicable` and configs, and see only channels-last problems."""
 
     primitive = "conv"
     extras = ("residual", "cropping")
 
     @abc.abstractmethod
-    def solve(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution: ...
+    def solve(self, problem: ConvProblem, context: Context, config: Config) -> Solution: ...
 
     @abc.abstractmethod
-    def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float: ...
+    def seconds(self, problem: ConvProblem, context: Context, config: Config) -> float: ...
+
+    @hookimpl
+    def estimate_seconds(self, problem: ConvProblem, context: Context, config: Config) -> float:
+        transposing = layouts.transposing_seconds(problem, context)
+        return (self.seconds(problem, context, config) + transposing) * (
+            _MARGIN if transposing else 1
+        )
+
+    @hookimpl
+    def get_solution(self, problem: ConvProblem, context: Context, config: Config) -> Solution:
+        return layouts.through_channels_last(
+            problem, context, lambda piece: self.solve(piece, context, config)
+        )
+
+
+class PanelSolver(ChannelsLastSolver[PanelConfig]):
+    """For kernels on `simd.panels`."""
 
     @hookimpl
     def get_default_config(self, problem: ConvProblem, context: Context) -> PanelConfig:
@@ -38,18 +58,3 @@ class PanelSolver(abc.ABC):
     @hookimpl
     def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PanelConfig]:
         return panels.search_space(problem, context)
-
-    @hookimpl
-    def estimate_seconds(
-        self, problem: ConvProblem, context: Context, config: PanelConfig
-    ) -> float:
-        transposing = layouts.transposing_seconds(problem, context)
-        return (self.seconds(problem, context, config) + transposing) * (
-            _MARGIN if transposing else 1
-        )
-
-    @hookimpl
-    def get_solution(self, problem: ConvProblem, context: Context, config: PanelConfig) -> Solution:
-        return layouts.through_channels_last(
-            problem, context, lambda piece: self.solve(piece, context, config)
-        )

@@ -6,9 +6,9 @@ from kernelry.runtime.target import Target
 _SUMS_IN_FLIGHT = 8  # two multiply-add units, four cycles each
 
 
-def tile_rows(vectors: int, target: Target) -> int:
+def tile_rows(vectors: int, target: Target, spare: int = 0) -> int:
     """Each row needs an address register too; and LLVM may load all of a column at once."""
-    return min({1: 10, 2: 8}.get(vectors, 7), (target.registers - vectors - 1) // vectors)
+    return min({1: 10, 2: 8}.get(vectors, 7), (target.registers - vectors - 1 - spare) // vectors)
 
 
 def tile_widths(target: Target) -> range:

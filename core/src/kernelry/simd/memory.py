@@ -6,7 +6,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from kernelry.problems.tensor import numpy_dtype
-from kernelry.simd.control import branch
+from kernelry.simd.control import branch, loop, when
+from kernelry.simd.dots import round_to_bfloat16
 from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
 from kernelry.simd.values import (
     Operand,
@@ -76,6 +77,10 @@ class Pointer:
         distance = (self.address - other.address).ir
         return Value(builder().sdiv(distance, distance.type(self.itemsize), flags=["exact"]))
 
+    def view(self, dtype: str) -> "Pointer":
+        """The same memory as another type."""
+        return Pointer(self.ir, dtype)
+
     def where(self, condition: Value, other: "Pointer") -> "Pointer":
         """This pointer if the condition holds, else the other."""
         return Pointer(builder().select(condition.ir, self.ir, other.ir), self.dtype)
@@ -91,6 +96,8 @@ class Pointer:
             value = value.to("float32")
         if self.dtype != "bfloat16":
             return value.to(self._stored).ir
+        if value.lanes == 16 and target().has("avx512bf16"):
+            return round_to_bfloat16(value.to("float32")).ir
         bits = value.to("float32").view("int32")
         rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even
         return select(value != value, 0x7FC0, rounded).to("int16").ir
@@ -101,14 +108,26 @@ class Pointer:
     def __setitem__(self, offset: Value | int, value: Operand) -> None:
         builder().store(self._narrow(as_value(value)), (self + offset).ir, align=1)
 
-    def load(self, mask: Mask = None) -> Value:
+    def load(self, mask: Mask = None, lanes: int | None = None) -> Value:
         """The vector that starts here. Lanes that are masked off are zero."""
-        kind = ir_type(self._stored, self.lanes if mask is None else mask.lanes)
+        kind = ir_type(self._stored, (lanes or self.lanes) if mask is None else mask.lanes)
         at = builder().bitcast(self.ir, kind.as_pointer())
         if mask is None:
             return self._widen(builder().load(at, align=1))
         name = f"llvm.masked.load.{suffix(kind)}.p0"
         return self._widen(call_named(name, kind, at, _I32(1), mask.ir, kind(None)))
+
+    def load_before(self, end: "Pointer", lanes: int) -> Value:
+        """Like `load`, but lanes from `end` on get any value. It needs no masks, which most
+        processors lack for narrow types."""
+        spare, near = (
+            stack(lanes, self._stored).view(self.dtype),
+            end.address < (self + lanes).address,
+        )
+        with when(near):
+            for at in loop(end.address - self.address):
+                spare.view("int8")[at] = self.view("int8")[at]
+        return spare.where(near, self).load(lanes=lanes)
 
     def store(self, vector: Value, mask: Mask = None) -> None:
         stored = self._narrow(vector)

@@ -72,6 +72,7 @@ def multiply_panels(
     *,
     offsets: Pointer | None = None,
     padding: Pointer | None = None,
+    zero_point: Value | None = None,
     rows: int,
     vectors: int,
     activation: str | None,
@@ -80,6 +81,7 @@ def multiply_panels(
 
     A segment's values are contiguous, unless `offsets` says where each of them is.
     Where all of a tile's rows start at `padding`, which is zeros, finite weights are skipped.
+    Integers are zero where they equal their `zero_point`.
     """
     width, y_step = vectors * a.y.lanes, a.groups * a.filters
     first_panel, panels = share(a.groups * a.panels, split, a.splits)
@@ -96,7 +98,7 @@ def multiply_panels(
             ahead = PanelPrefetcher(weights + block.depth * width, width, tiles)
             for pixels in row_tiles(count, rows):
                 wishes.fetch()
-                tile = Tile(len(pixels), vectors)
+                tile = Tile(len(pixels), vectors, zero_point=zero_point)
                 targets = [a.y + (pixel + p) * y_step + k for p in pixels]
                 with when(block.depth >= _WORTH_EXPECTING):
                     tile.expect(targets)

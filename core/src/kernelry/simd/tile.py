@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kernelry.simd.control import Variable, branch, loop, when
+from kernelry.simd.dots import dot
 from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
 from kernelry.simd.values import Operand, Value, fma, maximum, minimum, splat
@@ -13,10 +14,15 @@ Filters = Callable[[int, int, Mask], Callable[[Pointer], Value]]
 
 
 class Tile:
-    """Sums for `rows` rows of C = A B, each of `vectors` vectors. They start at zero."""
+    """Sums for `rows` rows of C = A B, each of `vectors` vectors. They start at zero.
 
-    def __init__(self, rows: int, vectors: int) -> None:
-        zero = zeros()
+    A and B hold numbers, or int32 words of the kind `word`. A's numbers may have a `zero_point`.
+    """
+
+    def __init__(
+        self, rows: int, vectors: int, word: str | None = None, zero_point: Value | None = None
+    ) -> None:
+        zero, self._word, self._zero_point = zeros(), word, zero_point
         self._lanes, self._vectors = zero.lanes or 1, vectors
         self.sums = [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
@@ -24,9 +30,12 @@ class Tile:
         """Add a column of A times a row of B."""
         vectors = row.load_all(self._vectors)
         for at, sums in zip(column, self.sums):
-            factor = splat(at[0])
+            factor = splat(at[0]) if self._zero_point is None else splat(at[0]) - self._zero_point
             for vector, total in zip(vectors, sums):
-                total.value = fma(factor, vector, total.value)
+                if self._word:
+                    total.value = dot(self._word, total.value, factor, vector)
+                else:
+                    total.value = fma(factor, vector, total.value)
 
     def add_products(
         self,

@@ -111,7 +111,7 @@ def pack_kernel(target: Target) -> KernelFunction:
     """Transposes `width` filters into a panel; `places` says in which row each weight belongs.
 
     Lanes beyond the last filter repeat it: what is computed from them is never stored.
-    Each task also notes whether any of its weights is infinite or NaN.
+    Integers lose their zero point. Each task notes whether any weight is infinite or NaN.
     """
 
     @staged
@@ -135,6 +135,11 @@ def pack_kernel(target: Target) -> KernelFunction:
                     lanes_below(a.depth - k),
                     target.lanes * a.depth,
                 )
+                if "w_zero" in a:
+                    w_zero = (a.w_zero + group * a.filters + first + row).load(
+                        lanes_below(filters - row)
+                    )
+                    columns = [column - w_zero for column in columns]
                 nothing.value += functools.reduce(operator.add, columns) * 0
                 for at, vector in some_of(columns, a.depth - k):
                     (packed + a.places[k + at] * a.pitch).store(vector)

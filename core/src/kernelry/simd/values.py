@@ -102,8 +102,9 @@ class Value:
         return Value(getattr(builder(), name)(self.ir, ir_type(dtype, self.lanes)))
 
     def view(self, dtype: str) -> "Value":
-        """The same bits as another type of the same size."""
-        return Value(builder().bitcast(self.ir, ir_type(dtype, self.lanes)))
+        """The same bits as another type, of which a vector may hold more or fewer."""
+        lanes = self.lanes and self.lanes * _BITS[self.dtype] // _BITS[dtype]
+        return Value(builder().bitcast(self.ir, ir_type(dtype, lanes)))
 
     def shuffle(self, lanes: Sequence[int], other: "Value | None" = None) -> "Value":
         """The vector of these lanes; those of `other` are numbered after this one's."""

@@ -79,6 +79,11 @@ def wish_pixels(a: Any, wishes: Wishes, first: Value, count: Value, outputs: Val
         wishes.add(a.y + first * a.groups * a.filters, count * a.groups * a.filters)
 
 
+def x_zero(a: Any) -> Value | None:
+    """The integer that stands for zero in x, if that is not 0."""
+    return a.x_zero[0] if "x_zero" in a else None
+
+
 def point_at_pixels(
     a: Any, table: Pointer, row: Value, width: Value, column: Value, stride: Operand, count: Value
 ) -> None:
@@ -117,11 +122,16 @@ class PaddedRun:
             columns = iota("int64", lanes) * stride + start
             self._masks = [(columns >= 0) & (columns < width)]
 
-    def load(self, row: Pointer) -> Value:
-        first = row + self._start
-        if not self._kind:
-            return first.gather(self._stride, self._masks[0])
-        low, *high = ((first + at * row.lanes).load(mask) for at, mask in enumerate(self._masks))
+    def load(self, row: Pointer, zero_point: Value | None = None) -> Value:
+        first, parts = row + self._start, []
+        for at, mask in enumerate(self._masks):
+            part = (
+                (first + at * row.lanes).load(mask)
+                if self._kind
+                else first.gather(self._stride, mask)
+            )
+            parts.append(part if zero_point is None else select(mask, part - zero_point, 0))
+        low, *high = parts
         return low.shuffle(range(0, 2 * row.lanes, 2), *high) if high else low
 
 

@@ -3,7 +3,7 @@
 from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import PanelConfig, panel_seconds, panel_solution
-from kernelry.planning.solver import PanelSolver, needs_floats
+from kernelry.planning.solver import PanelSolver
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, Solution, Verdict, hookimpl, private, require
 
@@ -16,7 +16,7 @@ class Pointwise(PanelSolver):
     @hookimpl
     def is_applicable(self, problem: ConvProblem) -> Verdict:
         ones, none = (1,) * problem.rank, ((0, 0),) * problem.rank
-        return needs_floats(problem) and require(problem, window=ones, stride=ones, padding=none)
+        return require(problem, window=ones, stride=ones, padding=none)
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         return panel_seconds(problem, context, config, 1, 0)
@@ -32,8 +32,8 @@ class Im2col(PanelSolver):
     name = "gemm.im2col"
 
     @hookimpl
-    def is_applicable(self, problem: ConvProblem) -> Verdict:
-        return needs_floats(problem)
+    def is_applicable(self) -> Verdict:
+        return True
 
     def seconds(self, problem: ConvProblem, context: Context, config: PanelConfig) -> float:
         g = Geometry.of(problem)

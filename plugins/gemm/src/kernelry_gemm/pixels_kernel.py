@@ -13,11 +13,11 @@ from kernelry.simd import (
 )
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.panels import block_and_split, multiply_panels, share
-from kernelry.simd.windows import PaddedRun, input_position, runs, window_rows
+from kernelry.simd.windows import PaddedRun, input_position, runs, window_rows, x_zero
 
 
 def _multiply_rows(
-    a: Any, matrix: Pointer, first: Value, count: Value, split: Value, tile: dict[str, Any]
+    a: Any, matrix: Pointer, first: Value, count: Value, split: Value, **tile: Any
 ) -> None:
     def locate(_: Value, pixels: Sequence[Value]) -> list[Pointer]:
         return [matrix + pixel * (a.groups * a.run) for pixel in pixels]
@@ -30,7 +30,9 @@ def pointwise_kernel(target: Target, **tile: Any) -> KernelFunction:
     def convolve(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
         first, count = share(a.pixels, block, a.blocks)
-        _multiply_rows(a, a.x + first * a.groups * a.run, first, count, split, tile)
+        _multiply_rows(
+            a, a.x + first * a.groups * a.run, first, count, split, zero_point=x_zero(a), **tile
+        )
 
     return lambda a, task, thread: convolve(a, task)
 
@@ -50,7 +52,7 @@ def _unfold_pixels(a: Any, first: Value, count: Value) -> None:
                     for at in loop(0, length, a.x.lanes):
                         values = PaddedRun(start + at, 1, width * pixel_step, 1)
                         mask = lanes_below(length - at)
-                        (window + at).store(values.load(a.x + row * pixel_step), mask)
+                        (window + at).store(values.load(a.x + row * pixel_step, x_zero(a)), mask)
 
 
 def im2col_kernel(target: Target, **tile: Any) -> KernelFunction:
@@ -59,6 +61,6 @@ def im2col_kernel(target: Target, **tile: Any) -> KernelFunction:
         block, split = block_and_split(a, task)
         first, count = share(a.pixels, block, a.blocks)
         _unfold_pixels(a, first, count)
-        _multiply_rows(a, a.windows, first, count, split, tile)
+        _multiply_rows(a, a.windows, first, count, split, **tile)
 
     return lambda a, task, thread: convolve(a, task)

@@ -10,6 +10,7 @@ from kernelry.planning import costs, layouts, tiles
 from kernelry.planning.costs import ceil_div, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import depth_arguments, partial_arguments, share_work, wish_arguments
+from kernelry.planning.products import flat_geometry, is_matrix
 from kernelry.planning.solver import needs_floats
 from kernelry.problems import ConvProblem
 from kernelry.solvers import (
@@ -57,21 +58,21 @@ class Planes:
     def get_default_config(self, problem: ConvProblem, context: Context) -> PlanesConfig:
         g = Geometry.of(problem)
         # Planes that lie a large power of two apart push each other out of the cache.
-        in_place = _is_matrix(g) and (g.filters <= _FEW_FILTERS or g.x_pixels % 128 > 0)
+        in_place = is_matrix(g) and (g.filters <= _FEW_FILTERS or g.x_pixels % 128 > 0)
         return PlanesConfig(target_for(problem, context).registers // 8, 512, in_place)
 
     @hookimpl
     def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[PlanesConfig]:
         g, widths = Geometry.of(problem), tiles.tile_widths(target_for(problem, context))[-2:]
         depths = [512, *(depth for depth in (128, 256) if depth < g.depth)]
-        space = itertools.product(widths, depths, {False, _is_matrix(g)})
+        space = itertools.product(widths, depths, {False, is_matrix(g)})
         return itertools.starmap(PlanesConfig, space)
 
     @hookimpl
     def estimate_seconds(
         self, problem: ConvProblem, context: Context, config: PlanesConfig
     ) -> float:
-        g, target = _flattened(Geometry.of(problem)), target_for(problem, context)
+        g, target = flat_geometry(problem), target_for(problem, context)
         vectors = ceil_div(g.y_pixels, target.lanes)
         panels = ceil_div(vectors, config.vectors)
         width = max(vectors / panels, config.vectors - 1)
@@ -91,7 +92,7 @@ class Planes:
     def get_solution(
         self, problem: ConvProblem, context: Context, config: PlanesConfig
     ) -> Solution:
-        g, lanes = _flattened(Geometry.of(problem)), target_for(problem, context).lanes
+        g, lanes = flat_geometry(problem), target_for(problem, context).lanes
         rows, panels = _rows(problem, config, context), ceil_div(g.y_pixels, config.vectors * lanes)
         in_task, columns = ceil_div(_TASK_WEIGHTS, g.filters * g.depth), g.batch * g.groups * panels
         blocks, splits = share_work(
@@ -107,7 +108,7 @@ class Planes:
             "splits": splits,
             "w": operands(problem)["w"],
             "taps_first": problem.w_channels_last or g.taps == 1,
-            **wish_arguments(problem, costs.NEAR_BYTES if _is_matrix(g) else math.inf),
+            **wish_arguments(problem, costs.NEAR_BYTES if is_matrix(g) else math.inf),
             "in_place": config.in_place,
             "panels": panels,
             "matrix": private(
@@ -130,14 +131,3 @@ def _rows(problem: ConvProblem, config: PlanesConfig, context: Context) -> int:
     return min(
         Geometry.of(problem).filters, tiles.tile_rows(config.vectors, target_for(problem, context))
     )
-
-
-def _is_matrix(g: Geometry) -> bool:
-    """Whether each output reads just the pixel below it."""
-    return g.taps == 1 and g.x_size == g.y_size and g.stride == (1, 1, 1)
-
-
-def _flattened(g: Geometry) -> Geometry:
-    """A matrix's plane is one row."""
-    flat = attrs.evolve(g, x_size=(1, 1, g.x_pixels), y_size=(1, 1, g.y_pixels))
-    return flat if _is_matrix(g) else g

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import KernelFunction, Pointer, Value, loop, staged
+from kernelry.simd import KernelFunction, Pointer, Value, loop, splat, staged
 from kernelry.simd.panels import block_and_split, multiply_panels, share
-from kernelry.simd.windows import input_position, point_at_pixels, runs, window_rows
+from kernelry.simd.windows import input_position, point_at_pixels, runs, window_rows, x_zero
 
 
 def indirect_kernel(target: Target, *, padded: bool, **tile: Any) -> KernelFunction:
@@ -25,6 +25,12 @@ def indirect_kernel(target: Target, *, padded: bool, **tile: Any) -> KernelFunct
             table = a.addresses + tap * a.pitch
             return [Pointer.at(table[pixel], a.x.dtype) for pixel in pixels]
 
-        multiply_panels(a, locate, first, count, split, padding=a.zeros if padded else None, **tile)
+        if "x_zero" in a:
+            for at in loop(0, a.groups * a.channels, target.lanes):
+                (a.zeros + at).store(splat(a.x_zero[0]))
+        padding = a.zeros if padded else None
+        multiply_panels(
+            a, locate, first, count, split, padding=padding, zero_point=x_zero(a), **tile
+        )
 
     return lambda a, task, thread: convolve(a, task)
