@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
+from kernelry_gemm.bias import BackwardBias
+from kernelry_gemm.col2im import Col2im
 from kernelry_gemm.pixels import Im2col, Pointwise
 from kernelry_gemm.planes import Planes
 from kernelry_gemm.weights import Im2colBackwardWeights, PointwiseBackwardWeights
@@ -15,4 +17,12 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Pointwise(), Im2col(), Planes(), PointwiseBackwardWeights(), Im2colBackwardWeights()]
+    return [
+        Pointwise(),
+        Im2col(),
+        Planes(),
+        PointwiseBackwardWeights(),
+        Im2colBackwardWeights(),
+        Col2im(),
+        BackwardBias(),
+    ]

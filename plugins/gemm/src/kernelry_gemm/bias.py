@@ -1,0 +1,66 @@
+"""The bias gradient: the product of dy with a vector of ones."""
+
+from kernelry.planning import costs, products
+from kernelry.planning.costs import ceil_div, even_block, target_for
+from kernelry.planning.partials import Partials
+from kernelry.problems import ConvBackwardBias, ConvBackwardWeights, ConvProblem
+from kernelry.solvers import (
+    Context,
+    Kernel,
+    NativeStep,
+    Solution,
+    Verdict,
+    hookimpl,
+    operands,
+    private,
+)
+
+_VECTORS = 4
+_ROW_BLOCK = 512  # channels in a task, where they are last: shorter rows come slowly from memory
+_PLANE_BLOCK = 8
+
+
+class BackwardBias:
+    """Reads dy once. Short sums in registers join a total in float64."""
+
+    name = "gemm.backward_bias"
+    primitive = "conv_backward_bias"
+
+    @hookimpl
+    def is_applicable(self) -> Verdict:
+        return True
+
+    @hookimpl
+    def estimate_seconds(self, problem: ConvBackwardBias, context: Context) -> float:
+        vectors = problem.inputs["dy"].size / target_for(problem, context).lanes
+        return costs.streaming_seconds(problem, context, vectors + 300)
+
+    @hookimpl
+    def get_solution(self, problem: ConvBackwardBias, context: Context) -> Solution:
+        buffers, dy = operands(problem), problem.inputs["dy"]
+        (images, channels, *sizes), last = dy.shape, products.channels_adjacent(dy)
+        block = even_block(channels, _ROW_BLOCK if last else _PLANE_BLOCK)
+        blocks = ceil_div(channels, block)
+        # db is the weight gradient of a layer with one channel and one tap.
+        layer = ConvProblem.of(
+            (images, 1, *sizes), (channels, 1, *[1] * len(sizes)), dtype=dy.dtype
+        )
+        partials = Partials.of(ConvBackwardWeights(layer), tasks=blocks, stored_once=True)
+        width = _VECTORS * target_for(problem, context).lanes
+        arguments = {
+            **partials.arguments,
+            "dy": buffers["dy"],
+            "dy_steps": products.image_steps(dy),
+            "pixels": dy.size // channels,
+            "channels": channels,
+            "block": block,
+            "blocks": blocks,
+            "folded": max(1, width // channels) if last else 1,
+            "totals": private("totals", block + width, "float64"),
+        }
+        kernel = Kernel(
+            "kernelry_gemm.bias_kernel:bias_kernel", {"vectors": _VECTORS}, problem.sum_dtype
+        )
+        seconds = self.estimate_seconds(problem, context)
+        step = NativeStep(kernel, arguments, partials.count * blocks, seconds)
+        return Solution([step, *partials.steps(context)]).bind("bias", dw=buffers["db"])
