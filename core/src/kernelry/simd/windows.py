@@ -102,9 +102,9 @@ def point_at_pixels(
         addresses.value += pixel_bytes * table.lanes * stride
 
 
-def lanes_within(start: Value, width: Value) -> Value:
+def lanes_within(start: Value, width: Value, lanes: int | None = None) -> Value:
     """The mask of the lanes i for which start + i is from 0 to below `width`."""
-    return lanes_below(width - start) & ~lanes_below(-start)
+    return lanes_below(width - start, lanes) & ~lanes_below(-start, lanes)
 
 
 class PaddedRun:
