@@ -6,7 +6,7 @@ import torch
 import kernelry as kr
 from kernelry.runtime.loading import load_prepared
 from kernelry.tuning.choose import choose, context_for
-from tests.benchmarks.timing import best_times
+from tests.benchmarks.timing import best_times, pause_for_threads
 
 
 def _arrays(layer, channels_last):
@@ -30,7 +30,7 @@ def _ratio(layer, peer, ours):
     if not error <= 1e-4 * expected.abs().max():
         raise AssertionError(f"{layer}: the results differ by {error}")
     del expected
-    theirs, mine = best_times([peer, ours], 0.05 if kr.get_num_threads() > 1 else 0)
+    theirs, mine = best_times([peer, ours], pause_for_threads())
     return theirs / mine
 
 

@@ -72,12 +72,12 @@ def fresh(count, seed):
 
 
 def from_files(paths):
-    """Their 2-D layers. The peers pad both ends alike, so every contestant gets such padding."""
+    """The peers pad both ends alike, so every contestant gets such padding."""
     layers = []
     for path in paths:
         with path.open(encoding="utf-8-sig") as file:
             problems = registry.installed().reader.read_file(file, str(path))
-        layers += [_symmetric(problem) for problem in problems if problem.rank == 2]
+        layers += [_symmetric(problem) for problem in problems]
     return layers
 
 
@@ -93,6 +93,30 @@ def _symmetric(problem):
 def at_batches(layers, batches):
     resized = (attrs.evolve(layer, x=(n, *layer.x[1:])) for n in batches for layer in layers)
     return list(dict.fromkeys(resized))
+
+
+def tenfold_pairs():
+    """Layers, each with one of ten times its batch, area or length. All outgrow a core's cache."""
+    pairs = []
+    for c, k, size, *rest in (
+        (64, 64, 56, (3, 3)),
+        (256, 64, 56, (1, 1)),
+        (64, 128, 56, (3, 3), 2),
+        (144, 144, 56, (3, 3), 1, 144),
+        (3, 64, 224, (7, 7), 2),
+        (1, 1, 500, (31, 31)),
+    ):
+        small = _layer(2, c, k, (size, size), *rest)
+        pairs.append((small, _layer(20, c, k, (size, size), *rest)))
+        pairs.append((small, _layer(2, c, k, (2 * size, 5 * size), *rest)))
+    for c, length, taps in (1, 10**6, 1001), (64, 10**4, 9):
+        pairs.append(tuple(_layer(1, c, c, (n,), (taps,)) for n in (length, 10 * length)))
+    return pairs
+
+
+def is_narrow(layer):
+    """Depthwise and grouped layers and stems, whose gradients have a target of their own."""
+    return layer.groups > 1 or layer.x[1] <= 4
 
 
 def is_dense_3x3(layer):

@@ -4,16 +4,31 @@ import math
 import statistics
 import time
 
+import kernelry as kr
+
 ROUNDS = 3
 _SECONDS_PER_ROUND = 0.015
+_HOPELESS = 2
 
 
-def best_times(contestants, pause=0.0):
-    """Each one's best call, over alternating rounds. In the pause, spinning threads fall asleep."""
+def pause_for_threads():
+    """Long enough for spinning threads to fall asleep."""
+    return 0.05 if kr.get_num_threads() > 1 else 0
+
+
+def best_times(contestants, pause=0.0, rivals=1):
+    """Each one's best call, over alternating rounds.
+
+    They come in sides of so many `rivals`, of whom only the fastest counts: one that is far behind
+    after a round drops out.
+    """
     best = [math.inf] * len(contestants)
     for _ in range(ROUNDS):
         for at, call in enumerate(contestants):
-            time.sleep(pause)
+            side = at - at % rivals
+            if math.inf > best[at] > _HOPELESS * min(best[side : side + rivals]):
+                continue
+            time.sleep(pause * (at == side))
             calls, end = 0, time.perf_counter() + _SECONDS_PER_ROUND
             while calls < 2 or time.perf_counter() < end:
                 start = time.perf_counter()

@@ -29,7 +29,7 @@ class Rude:
 
 @pytest.fixture(autouse=True)
 def few_solvers(registry):
-    registry.solvers, registry.device_kinds = registry.select("naive"), {}
+    registry.solvers, registry.device_kinds = registry.select("naive.conv"), {}
 
 
 def run(*arguments, status=0, input=None):

@@ -7,6 +7,7 @@ from numpy import inf, nan
 
 import kernelry as kr
 from convolving import (
+    STORES,
     assert_all_give,
     assert_close,
     channels_last,
@@ -133,32 +134,7 @@ def test_an_outlier_among_zeros_makes_winograd_fall_back(layout):
     assert falls_back(layout(x), LARGE_W)
 
 
-def backwards(array):
-    return np.flip(np.flip(array).copy())
-
-
-def unaligned_and_read_only(array):
-    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
-
-
-def big_endian(array):
-    return array.astype(">f4")
-
-
-def with_gaps(array):
-    return np.repeat(array, 2, axis=-1)[..., ::2]
-
-
-def in_records(array):
-    records = np.zeros(array.shape, [("tag", "u1"), ("value", "f4")])
-    records["value"] = array
-    return records["value"]
-
-
-@pytest.mark.parametrize(
-    "store",
-    [backwards, unaligned_and_read_only, big_endian, with_gaps, in_records, np.asfortranarray],
-)
+@pytest.mark.parametrize("store", STORES)
 def test_how_an_array_is_stored_changes_nothing(store):
     assert_all_give(line(321, 432, 543), store(A), W)
     assert_all_give(line(321, 432, 543), A, store(W))

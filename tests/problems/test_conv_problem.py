@@ -34,8 +34,21 @@ def test_padding_and_output_size(options, padding, size):
 
 
 def test_every_problem_reads_back_from_its_text(registry):
-    for problem in itertools.islice(draw_problems(*registry.select("naive.conv")), 300):
-        assert from_text(str(problem)) == problem
+    for solver in registry.select("naive"):
+        for problem in itertools.islice(draw_problems(solver), 300):
+            assert registry.reader.read(str(problem)) == [problem]
+
+
+def test_a_transposed_convolution_is_written_like_the_call(registry):
+    text = "conv_transpose x=1x8x5x5 w=8x3x4x4 stride=2 padding=1 output_padding=1 bias=true"
+    (problem,) = registry.reader.read(text)
+    assert str(problem) == "conv_backward_data x=1x3x11x11 w=8x3x4x4 stride=2 padding=1 bias=true"
+
+
+@pytest.mark.parametrize("word", ["activation=relu", "bias=true", "residual=true", "dtype=int8"])
+def test_a_weight_gradient_takes_nothing_fused_and_no_integers(registry, word):
+    with pytest.raises((ValueError, TypeError), match="conv_backward_weights"):
+        registry.reader.read(f"conv_backward_weights x=1x1x5 w=1x1x3 {word}")
 
 
 def test_the_text_leaves_out_defaults():

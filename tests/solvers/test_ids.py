@@ -10,7 +10,7 @@ from kernelry.solvers import ids
 ROOT = Path(__file__).parents[2]
 
 # Users keep these in scripts and databases. Add lines; never change or delete one.
-BLOCKS = {"naive": 1, "direct": 2, "gemm": 3, "implicit_gemm": 4, "winograd": 5}
+BLOCKS = {"naive": 1, "direct": 2, "gemm": 3, "implicit_gemm": 4, "winograd": 5, "fft": 6}
 RELEASED = {
     1001: "naive.conv",
     2001: "direct.channelwise",

@@ -155,7 +155,7 @@ def test_a_plugin_that_fails_to_load_is_reported_and_skipped(
         registry.load([point("acme", module), point("zeta", "kernelry_naive")])
     assert len(caught) == 1
     assert registry.plugins[0].failure.startswith(failure)
-    assert names(registry.solvers) == ["naive.conv"]
+    assert {solver.family for solver in registry.solvers} == {"naive"}
 
 
 @pytest.mark.parametrize("answer", [lambda: 1 / 0, lambda: "nonsense"], ids=["raises", "nonsense"])

@@ -5,8 +5,10 @@ import contextlib
 import numpy as np
 
 import kernelry as kr
-from kernelry.problems import ConvProblem
+from kernelry.problems import ConvBackwardData, ConvBackwardWeights, ConvProblem
 from kernelry.solvers.registry import installed
+
+FAMILIES = "naive", "direct", "gemm", "implicit_gemm", "winograd", "fft"
 
 
 def line(*values, dtype="float32"):
@@ -24,7 +26,7 @@ def channels_last(array):
 def every_solver(x, w, bias=None, **options):
     """The results of the default choice and of each solver that accepts, plain and prepared."""
     results = {}
-    for name in None, *(solver.name for solver in installed().solvers):
+    for name in None, *(solver.name for solver in installed().for_primitive("conv")):
         may_refuse = name not in (None, "naive.conv")
         with contextlib.suppress(*[kr.ArgumentError] * may_refuse):
             results[f"{name}, plain"] = kr.conv(x, w, bias, solver=name, **options)
@@ -33,9 +35,32 @@ def every_solver(x, w, bias=None, **options):
     return results
 
 
-def reference(x, w, bias=None, **options):
-    problem = ConvProblem.of(x.shape, w.shape, bias=bias is not None, **options)
-    return problem.reference({"x": x, "w": w, "bias": bias})["y"]
+def every_family(function, *arguments, **options):
+    """The results of the default choice and of each family that accepts."""
+    results = {}
+    for name in None, *FAMILIES:
+        try:
+            results[name] = function(*arguments, solver=name, **options)
+        except kr.ArgumentError as error:
+            if name in (None, "naive") or not str(error).startswith("no solver serves"):
+                raise
+    return results
+
+
+def reference(x, w, bias=None, residual=None, **options):
+    fused = {"bias": bias is not None, "residual": residual is not None}
+    problem = ConvProblem.of(x.shape, w.shape, **fused, **options)
+    return problem.reference({"x": x, "w": w, "bias": bias, "residual": residual})["y"]
+
+
+def data_gradient(dy, w, input_shape, **options):
+    problem = ConvBackwardData(ConvProblem.of(input_shape, w.shape, **options))
+    return problem.reference({"dy": dy, "w": w})["dx"]
+
+
+def weight_gradient(x, dy, weight_shape, **options):
+    problem = ConvBackwardWeights(ConvProblem.of(x.shape, weight_shape, **options))
+    return problem.reference({"x": x, "dy": dy})["dw"]
 
 
 def assert_close(found, expected, note=""):
@@ -49,3 +74,28 @@ def assert_close(found, expected, note=""):
 def assert_all_give(expected, x, w, bias=None, **options):
     for how, found in every_solver(x, w, bias, **options).items():
         assert_close(found, expected, how)
+
+
+def backwards(array):
+    return np.flip(np.flip(array).copy())
+
+
+def unaligned_and_read_only(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+def big_endian(array):
+    return array.astype(">f4")
+
+
+def with_gaps(array):
+    return np.repeat(array, 2, axis=-1)[..., ::2]
+
+
+def in_records(array):
+    records = np.zeros(array.shape, [("tag", "u1"), ("value", "f4")])
+    records["value"] = array
+    return records["value"]
+
+
+STORES = [backwards, unaligned_and_read_only, big_endian, with_gaps, in_records, np.asfortranarray]

@@ -36,7 +36,7 @@ class Context:
     """Solutions that need more bytes than this are refused."""
 
     def room(self, problem: Problem) -> int:
-        """The workspace beyond which a solution is passed over, unless the user names its solver."""
+        """The most workspace that a solution may need, unless the user names its solver."""
         if self.workspace_limit is not None:
             return self.workspace_limit
         data = sum(
