@@ -122,6 +122,13 @@ def test_a_find_without_a_right_result_fails(install):
     assert "did not write" in run("find", OTHER, "--solver", "toy", status=1).stdout
 
 
+def test_training_adds_the_gradients():
+    shown = listing("explain", "conv x=1x4x9 w=6x4x3 bias=true", "--training", "--batch", 5)
+    directions = ["forward", "backward_data", "backward_weights", "backward_bias"]
+    assert [each["direction"] for each in shown] == directions
+    assert [each["output"] for each in shown] == [[5, 6, 7]] * 4
+
+
 def test_solvers():
     (naive,) = listing("solvers")
     assert [naive[key] for key in ("id", "name", "family", "primitive")] == [

@@ -9,7 +9,7 @@ import pytest
 
 import kernelry as kr
 from convolving import assert_close, line
-from kernelry.solvers import Solution, hookimpl, ids
+from kernelry.solvers import Solution, hookimpl
 from kernelry.solvers.registry import Registry
 
 
@@ -59,18 +59,15 @@ def test_lookup_by_id_name_family_and_primitive(known):
         assert names(known.select(wanted)) == ["gemm.conv"]
     assert names(known.select("gemm")) == ["gemm.conv", "gemm.pool"]
     assert names(known.for_primitive("pool")) == ["gemm.pool"]
-    assert known.id_of("gemm.pool") == 3003
 
 
 def test_a_removed_solver_keeps_its_id_and_says_so(known):
-    assert known.id_of("gemm.old") == 3001
     for wanted in 3001, "gemm.old":
         with pytest.raises(kr.ArgumentError, match=r"gemm.old \(id 3001\) was removed"):
             known.select(wanted)
 
 
 def test_id_0_is_invalid(known):
-    assert known.id_of("gemm.unknown") == ids.INVALID_ID == 0
     with pytest.raises(kr.ArgumentError, match="solver=0 is not installed"):
         known.select(0)
 

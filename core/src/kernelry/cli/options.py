@@ -38,6 +38,7 @@ def takes_problems(command: Command) -> Command:
         help="Change a field of every problem, such as layout=NHWC.",
     )
     @click.option("--batch", type=click.IntRange(1), help="Change every problem's batch size.")
+    @click.option("--training", is_flag=True, help="Add the gradients of every problem.")
     @click.option("--solver", help="Only this solver (a name or an id) or family.")
     @click.option("--threads", type=click.IntRange(1), help="CPU threads. Default: all.")
     @click.option(
@@ -53,6 +54,7 @@ def takes_problems(command: Command) -> Command:
         files: Sequence[TextIO],
         changes: Sequence[str],
         batch: int | None,
+        training: bool,
         threads: int | None,
         **options: Any,
     ) -> None:
@@ -67,7 +69,10 @@ def takes_problems(command: Command) -> Command:
                 "or name a --file that lists some"
             )
         fields = read_fields(" ".join(changes))
-        command(problems=[_changed(problem, fields, batch) for problem in problems], **options)
+        problems = [_changed(problem, fields, batch) for problem in problems]
+        if training:
+            problems = [each for problem in problems for each in (problem, *problem.gradients())]
+        command(problems=problems, **options)
 
     return with_problems
 
@@ -87,7 +92,7 @@ def read_words(words: Sequence[str]) -> list[Problem]:
 def _changed(problem: Problem, changes: dict[str, str], batch: int | None) -> Problem:
     fields = problem.fields() | changes
     if batch:
-        if "x" not in fields:
+        if (images := "dy" if "dy" in fields else "x") not in fields:
             raise ArgumentError(f"--batch changes the first size of x, which {problem} lacks")
-        fields["x"] = "x".join([str(batch), *fields["x"].split("x")[1:]])
+        fields[images] = "x".join([str(batch), *fields[images].split("x")[1:]])
     return problem.from_fields(fields)

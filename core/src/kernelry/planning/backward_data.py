@@ -15,6 +15,7 @@ from kernelry.solvers.buffers import Kind
 from kernelry.solvers.solver import Solver
 
 _MOST_PHASES = 1024
+_FALLBACK_BYTES = 1 << 20
 _PIECE_BYTES = 512 << 10  # for each thread
 
 
@@ -98,7 +99,7 @@ class BackwardData:
                 parts.append(Solution([step]))
         if any(max(map(max, phase.problem.padding)) > 0 for phase in phases):
             # dy has no padding, but the phases multiply some: by an infinite weight, that is NaN.
-            parts.append(context.fallback(problem, not_finite))
+            parts.append(context.fallback(problem, not_finite, _FALLBACK_BYTES))
         return Solution.chain(*parts)
 
     def _configs(self, problem: ConvBackwardData, context: Context, config: Any) -> list[Any]:

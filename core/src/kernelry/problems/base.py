@@ -55,6 +55,10 @@ class Problem(abc.ABC):
         """Its features that a solver could overlook. Only one that names them is asked."""
         return set()
 
+    def gradients(self) -> list["Problem"]:
+        """What a backward pass through this problem solves."""
+        return []
+
     def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
         """Random inputs whose sums have that spread: the constants are scaled, or else the last."""
         values, scaled = {}, self.constants or list(self.inputs)[-1:]

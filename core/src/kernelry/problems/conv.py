@@ -160,6 +160,11 @@ class ConvProblem(Problem):
     def flops(self) -> int:
         return 2 * math.prod(self.y) * math.prod(self.w[1:])
 
+    def gradients(self) -> list[Problem]:
+        from kernelry.problems.conv_gradients import gradients_of  # which builds on this class
+
+        return gradients_of(self)
+
     def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
         if self.integers:
             return self.integers.sample(self.inputs, self.terms, random)

@@ -99,6 +99,10 @@ class ConvBackwardData(ConvGradient):
     def outputs(self) -> dict[str, Tensor]:
         return {"dx": self.forward.inputs["x"]}
 
+    def gradients(self) -> list[Problem]:
+        gradients = [self.forward, ConvBackwardWeights(self.forward)]
+        return [*gradients, *[_bias_gradient(self.forward, self.forward.x)] * self.bias]
+
     def reference(self, inputs: Arrays) -> dict[str, np.ndarray]:
         with np.errstate(all="ignore"):
             dx = conv_reference.data_gradient(self.forward, inputs["dy"], inputs["w"])
@@ -203,3 +207,13 @@ class ConvBackwardBias(Problem):
     @property
     def key(self) -> str:
         return str(attrs.evolve(self, device=self.device.partition(":")[0]))
+
+
+def gradients_of(problem: ConvProblem) -> list[Problem]:
+    forward = attrs.evolve(problem, bias=False, activation=None, residual=False)
+    gradients = [ConvBackwardData(forward), ConvBackwardWeights(forward)]
+    return [*gradients, *[_bias_gradient(forward, forward.y)] * problem.bias]
+
+
+def _bias_gradient(forward: ConvProblem, dy: Shape) -> ConvBackwardBias:
+    return ConvBackwardBias(dy, forward.dtype, forward.channels_last, forward.device)

@@ -55,8 +55,10 @@ class Context:
         """The best estimate among the solvers that `plan` would ask."""
         return self.planner.estimate(problem, self, exact)
 
-    def fallback(self, problem: Problem, flag: Buffer) -> Solution:
+    def fallback(
+        self, problem: Problem, flag: Buffer, workspace: int = _FALLBACK_BYTES
+    ) -> Solution:
         """An exact solution, with little workspace, that runs only if the flag is raised."""
         # Planned as for one thread, so that the choice, and with it the bits, is the same for any.
-        modest = attrs.evolve(self, prepared=False, threads=1, workspace_limit=_FALLBACK_BYTES)
+        modest = attrs.evolve(self, prepared=False, threads=1, workspace_limit=workspace)
         return modest.plan(problem, exact=True).bind("fallback").only_if(flag)

@@ -94,11 +94,6 @@ class Registry:
     def for_primitive(self, primitive: str) -> list[Solver]:
         return [solver for solver in self.solvers if solver.primitive == primitive]
 
-    def id_of(self, name: str) -> int:
-        """The id of a solver, also of a removed one; the invalid id 0 for an unknown name."""
-        known: list[Solver | ids.Entry] = [*self.solvers, *self.tombstones]
-        return next((entry.id for entry in known if entry.name == name), ids.INVALID_ID)
-
     def select(self, wanted: str | int) -> list[Solver]:
         """The solver of a name or an id, or all solvers of a family."""
         if not isinstance(wanted, str | int):

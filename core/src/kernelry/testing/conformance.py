@@ -1,5 +1,6 @@
 """What a solver must do to conform."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable
 from random import Random
@@ -10,7 +11,7 @@ from kernelry.runtime.devices import device_named
 from kernelry.solvers import Refusal, registry
 from kernelry.solvers.solver import Solver, format_config
 from kernelry.testing.cases import Case, Effort, all_cases, rationed_cases
-from kernelry.testing.draw import draw_problems
+from kernelry.testing.draw import NothingAccepted, draw_problems
 from kernelry.testing.harness import Fault, Harness
 from kernelry.testing.isolation import isolated
 from kernelry.testing.samples import samples_of
@@ -35,7 +36,11 @@ def check_solver(
     """
     given = None if problems is None else list(problems)
     solvers = registry.installed().select(solver)
-    cases = [case for each in solvers for case in _cases(each, given, effort, seed)]
+    cases = []
+    for each in solvers:
+        # Some of a family may need instructions that this machine lacks.
+        with contextlib.suppress(*[NothingAccepted] * (len(solvers) > 1)):
+            cases += _cases(each, given, effort, seed)
     if not cases:
         raise ArgumentError(f"solver={solver!r} accepts none of the problems, so nothing was run")
     for name in {case.problem.device for case in cases}:

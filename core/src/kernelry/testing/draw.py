@@ -1,5 +1,6 @@
 """Draws problems that a solver accepts, however few those are."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from random import Random
 from typing import Any
@@ -14,6 +15,10 @@ _TRAITS = dict.fromkeys(conv_traits.PRIMITIVES, conv_traits)
 _MOST_TRIES = 20_000
 
 
+class NothingAccepted(ArgumentError):
+    """A solver refused every problem that was drawn for it."""
+
+
 def draw_problems(solver: Solver, seed: int = 0) -> Iterator[Problem]:
     """Problems without end, the same ones for the same seed.
 
@@ -23,20 +28,27 @@ def draw_problems(solver: Solver, seed: int = 0) -> Iterator[Problem]:
     if solver.primitive not in _TRAITS:
         raise ArgumentError(f"{solver.primitive} problems cannot be drawn; pass some as `problems`")
     kind, random = _TRAITS[solver.primitive], Random(seed)
+    reasons = Counter[str]()
 
     def draw() -> dict[str, Any]:
         return {name: trait(random) for name, trait in kind.TRAITS.items()}
 
     def accepted(traits: Mapping[str, Any]) -> bool:
-        problem = kind.build(traits, solver.primitive, solver.device)
-        return problem is not None and any(
-            solver.is_applicable(problem, context_for(problem, prepared=prepared))
-            for prepared in (False, True)
-        )
+        if not (problem := kind.build(traits, solver.primitive, solver.device)):
+            return False
+        for prepared in False, True:
+            if verdict := solver.is_applicable(problem, context_for(problem, prepared=prepared)):
+                return True
+            reasons[str(verdict)] += 1
+        return False
 
     traits = next(filter(accepted, (draw() for _ in range(_MOST_TRIES))), None)
     if traits is None:
-        raise ArgumentError(f"{solver.name} refused every drawn problem; pass some as `problems`")
+        ((reason, _),) = reasons.most_common(1)
+        raise NothingAccepted(
+            f"{solver.name} refused every drawn problem (most often: {reason}); pass some as "
+            "`problems`"
+        )
     while problem := kind.build(traits, solver.primitive, solver.device):
         yield problem
         fresh = draw()
