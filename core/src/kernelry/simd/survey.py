@@ -34,18 +34,23 @@ class Survey:
 
     def __init__(self, tally: Pointer, rate: Value) -> None:
         self._tally, self._rate, self._dtype = tally, rate, zeros().dtype
+        self._own_rate = rate
         self._bits = int(self._dtype.removeprefix("float"))
         self._largest = Variable(splat(constant(0, f"int{self._bits}")))
         self._counts = stack(OCTAVES, "int64")
         for octave in loop(0, OCTAVES, self._counts.lanes):
             (self._counts + octave).store(splat(0))
 
+    def count_only_if(self, counts: Value) -> None:
+        """Saves the time of counting where another task reports the same values."""
+        self._own_rate = select(counts, self._rate, 0)
+
     def see(self, vectors: Sequence[Value], number: Value) -> None:
         """Note some vectors. Their `number`, from their place, decides if they are counted."""
         ints, all_but_the_sign = f"int{self._bits}", (1 << self._bits - 1) - 1
         magnitudes = [vector.view(ints) & all_but_the_sign for vector in vectors]
         self._largest.value = functools.reduce(maximum, [*magnitudes, self._largest.value])
-        with when((number * _SCRAMBLE >> 16) & (EVERY_VALUE - 1) < self._rate):
+        with when((number * _SCRAMBLE >> 16) & (EVERY_VALUE - 1) < self._own_rate):
             count = sum(vector.lanes or 1 for vector in vectors)
             values = stack(count, ints)
             values.store_all(magnitudes)

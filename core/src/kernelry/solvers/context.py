@@ -56,9 +56,14 @@ class Context:
         return self.planner.estimate(problem, self, exact)
 
     def fallback(
-        self, problem: Problem, flag: Buffer, workspace: int = _FALLBACK_BYTES
+        self, problem: Problem, flag: Buffer, workspace: int | None = _FALLBACK_BYTES
     ) -> Solution:
-        """An exact solution, with little workspace, that runs only if the flag is raised."""
+        """An exact solution, with little workspace, that runs only if the flag is raised.
+
+        With None, it has the usual workspace, and shares memory of equal names with the solution
+        before it. That suits a weight gradient: it has large partial sums, and nothing packed.
+        """
         # Planned as for one thread, so that the choice, and with it the bits, is the same for any.
         modest = attrs.evolve(self, prepared=False, threads=1, workspace_limit=workspace)
-        return modest.plan(problem, exact=True).bind("fallback").only_if(flag)
+        exact = modest.plan(problem, exact=True)
+        return (exact if workspace is None else exact.bind("fallback")).only_if(flag)

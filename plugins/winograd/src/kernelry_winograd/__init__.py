@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
 from kernelry_winograd.fused import Fused
+from kernelry_winograd.gradient import Gradient
+from kernelry_winograd.multipass import Multipass
+from kernelry_winograd.solver import Winograd
 
 
 @hookimpl
@@ -13,4 +17,5 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Fused()]
+    forward = [Winograd("fused", Fused), Winograd("multipass", Multipass)]
+    return [*forward, *map(BackwardData, forward), Winograd("fused_backward_weights", Gradient)]

@@ -1,93 +1,121 @@
-"""Winograd convolution with the transforms and the products fused, a block at a time."""
+"""The transforms and the products fused, a block of tiles at a time, with packed weights."""
 
-import itertools
-from collections.abc import Iterator
+import math
 
-import attrs
-
-from kernelry.planning import tiles
-from kernelry.planning.costs import cpu_of
+from kernelry.planning import costs
+from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning.geometry import Geometry
+from kernelry.planning.panels import share_work, wish_arguments
+from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
-from kernelry.solvers import (
-    Context,
-    Refusal,
-    Solution,
-    Verdict,
-    counters,
-    hookimpl,
-    packed,
-    require,
-)
-from kernelry_winograd.plan import Plan, WinogradConfig
-from kernelry_winograd.transforms import LARGEST_INPUT_TILE
+from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, counters, packed
+from kernelry_winograd.forward import ForwardPlan
+from kernelry_winograd.plan import LONGEST_RUN, WinogradConfig
 
-_LIGHT_WEIGHTS = 1 << 15  # channels times filters; beyond, the largest tiles' weights are too many
-_MOST_CHANNELS = 2048  # There, the largest tiles use up half of the promised error.
-_FALLBACK_BYTES = 192 << 10
+_WORKSPACE_BYTES = 1750 << 10  # for each thread; most of the rest of 2 MiB is the fallback's
 
 
-class Fused:
-    """F(2,3) to F(6,3), and their like for windows of up to 7 taps along one or two axes."""
+class Fused(ForwardPlan):
+    blocks = (12, 24, 48, 96)
 
-    name = "winograd.fused"
-    primitive = "conv"
-    exact = False
+    def __init__(self, problem: ConvProblem, context: Context, config: WinogradConfig) -> None:
+        super().__init__(problem, context, config)
+        g, tiling = self.g, self.tiling
+        # Either all channels are transformed at once, and the products are kept for one panel; or
+        # a block of channels at a time, and the products for all. Whichever needs much less room.
+        part = self.channel_part(LONGEST_RUN)
+        in_parts = part * tiling.pieces + self.panels * self.width < 0.8 * (self.depth + self.width)
+        self.channel_block, self.kept_panels = (part, self.panels) if in_parts else (g.channels, 1)
+        self.row = self.row_of(self.channel_block)
+        values = tiling.points * self.row + self.kept_panels * self.product_values
+        self.tile_bytes = self.itemsize * values
+        room = _WORKSPACE_BYTES - self.itemsize * tiling.inputs[0] * self.strip_values(config.tiles)
+        self.block = max(1, min(config.tiles, tiling.tiles, room // self.tile_bytes))
+        self.weight_values = g.groups * self.panels * tiling.points * self.depth * self.width
 
-    @hookimpl
-    def is_applicable(self, problem: ConvProblem) -> Verdict:
-        ones = (1,) * problem.rank
-        if problem.rank > 2:
-            return Refusal(f"needs one or two spatial axes, got {problem.rank}")
-        if not 1 < max(problem.window) < LARGEST_INPUT_TILE:
-            return Refusal(
-                f"needs 2 to {LARGEST_INPUT_TILE - 1} taps along the window's longest axis, got "
-                f"{max(problem.window)}"
-            )
-        if problem.w[1] > _MOST_CHANNELS:
-            return Refusal(f"needs at most {_MOST_CHANNELS} channels, got {problem.w[1]}")
-        return require(problem, dtype="float32", stride=ones, dilation=ones, groups=1)
+    @classmethod
+    def usual_sizes(cls, g: Geometry) -> tuple[int, ...]:
+        return (6, 9)
 
-    @hookimpl
-    def get_default_config(self, problem: ConvProblem, context: Context) -> WinogradConfig:
-        # Whatever the image, a layer keeps to two tile sizes and one width: two compilations.
-        filters, channels, target = *problem.w[:2], cpu_of(context).target
-        heavy = channels * filters > _LIGHT_WEIGHTS
-        sizes = [size for size in _sizes(problem) if size % 2 == 0]
-        vectors = tiles.best_width(filters, target)
-        if channels * filters >= 2 * _LIGHT_WEIGHTS and vectors == 4:
-            vectors = 2  # Where the weights come from memory, narrow panels keep up better.
-        space = itertools.product(sizes[:2] if heavy else sizes[-2:], [vectors], (12, 24, 48))
-        configs = itertools.starmap(WinogradConfig, space)
-        return min(configs, key=lambda config: Plan.of(problem, context, config).seconds())
+    def _running_seconds(self) -> float:
+        g, context, tiling = self.g, self.context, self.tiling
+        blocks = ceil_div(tiling.tiles, self.block)
+        count, l2_bytes = ceil_div(tiling.tiles, blocks), cpu_of(context).l2_bytes
+        product = g.groups * blocks * tiling.points * self.product_cycles(count, LONGEST_RUN)
+        weight_bytes, block_bytes = self.itemsize * self.weight_values, count * self.tile_bytes
+        held = block_bytes + min(weight_bytes, l2_bytes // 2)
+        spilled = min(max(held / l2_bytes - 0.6, 0), 1)
+        per_point = (4.5 if self.channels_last else 6.5) + 4 * spilled
+        vectors = self.vectors_of(g.channels) * tiling.pieces + self.vectors_of(g.filters)
+        transforming = g.groups * tiling.tiles * (tiling.points * vectors * per_point + 60) + 5000
+        weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
+        # Prefetching hides half of the images' traffic.
+        images = costs.passing_cycles(self.problem, context) / 2
+        return costs.seconds(product, 0.8 * weights) + costs.seconds(transforming + images)
 
-    @hookimpl
-    def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[WinogradConfig]:
-        widths = tiles.likely_widths(problem.w[0], cpu_of(context).target)
-        space = itertools.product(_sizes(problem), widths, (12, 24, 48, 96))
-        return itertools.starmap(WinogradConfig, space)
+    def _packing_seconds(self) -> float:
+        nbytes = self.itemsize * self.weight_values + self.problem.inputs["w"].nbytes
+        memory = 2.5 * costs.memory_cycles(nbytes, nbytes, self.context)
+        return costs.seconds(4 * self.weight_values / self.lanes + 5000, memory)
 
-    @hookimpl
-    def estimate_seconds(
-        self, problem: ConvProblem, context: Context, config: WinogradConfig
-    ) -> float:
-        return Plan.of(problem, context, config).seconds()
+    def seconds(self) -> float:
+        return self._running_seconds() + (0 if self.context.prepared else self._packing_seconds())
 
-    @hookimpl
-    def get_solution(
-        self, problem: ConvProblem, context: Context, config: WinogradConfig
-    ) -> Solution:
-        plan = Plan.of(problem, context, config)
-        weights = packed("weights", plan.weight_values)
-        unfit_weights, unfit = packed("unfit_weights", 1, "int64"), counters("unfit")
-        own = Solution(
-            [plan.running_step(weights, unfit_weights, unfit)],
-            [plan.packing_step(weights, unfit_weights)],
+    def _packing_step(self, weights: Buffer, unfit: Buffer) -> NativeStep:
+        g, chunks = self.g, self.vectors_of(self.g.channels)
+        tasks = g.groups * self.panels * chunks
+        arguments = {
+            **self.weight_arguments(min(g.channels, self.lanes)),
+            **survey_arguments("weight_tally", math.prod(self.problem.w)),
+            "packed": weights,
+            "channels": g.channels,
+            "filters": g.filters,
+            "pieces": self.tiling.pieces,
+            "chunks": chunks,
+            "tasks": tasks,
+            "unfit": unfit,
+        }
+        factory, options = (
+            "kernelry_winograd.weights_kernel:weights_kernel",
+            {"taps": self.tiling.taps},
         )
-        # Planned as for one thread, so that the choice, and with it the bits, is the same for any.
-        modest = attrs.evolve(context, prepared=False, threads=1, workspace_limit=_FALLBACK_BYTES)
-        fallback = modest.plan(problem, exact=True)
-        return Solution.chain(own, fallback.bind("fallback").only_if(unfit))
+        kernel = Kernel(factory, options, self.target.dtype)
+        return NativeStep(kernel, arguments, tasks, self._packing_seconds())
 
-
-def _sizes(problem: ConvProblem) -> range:
-    return range(max(problem.window) + 1, LARGEST_INPUT_TILE + 1)
+    def solution(self) -> Solution:
+        g, tiling, context = self.g, self.tiling, self.context
+        weights = packed("weights", self.weight_values, self.target.dtype)
+        unfit_weights, unfit = packed("unfit_weights", 1, "int64"), counters("unfit")
+        threads = ceil_div(context.threads, g.groups)
+        blocks, splits = share_work(tiling.tiles, self.block, self.panels, threads)
+        count = ceil_div(tiling.tiles, blocks)
+        plane, products = self.odd_vectors(count * self.row), count * self.product_values
+        # Wishes are for whole rows of all channels, which suits neither groups nor a dilation.
+        dense = g.groups == tiling.axes[2].gap == 1
+        step = self.step(
+            self._running_seconds(),
+            count,
+            channels=0,
+            multipass=False,
+            first_tile=0,
+            tiles=tiling.tiles,
+            blocks=blocks,
+            splits=splits,
+            busy_panels=self.panels,
+            channel_block=self.channel_block,
+            spectra=self.scratch("spectra", tiling.points * plane),
+            spectra_steps=(plane, self.row),
+            packed=weights,
+            weights_step=self.depth * self.width,
+            products=self.scratch("products", self.kept_panels * products),
+            products_step=products if self.kept_panels > 1 else 0,
+            **wish_arguments(
+                self.problem, cpu_of(context).l2_bytes * threads if dense else math.inf
+            ),
+            **survey_arguments("tally", g.groups * tiling.tiles * tiling.points * self.depth),
+            reports=g.groups * blocks * splits,
+            unfit_before=unfit_weights,
+            unfit=unfit,
+        )
+        own = Solution([step], [self._packing_step(weights, unfit_weights)])
+        return Solution.chain(own, context.fallback(self.problem, unfit))

@@ -1,93 +1,144 @@
-"""One tile's way into the transformed domain and back, in staged code. Vectors hold channels."""
+"""Cuts any convolution into dense ones of few taps, and its outputs into tiles.
 
+The taps that a stride brings to the same inputs form a phase, and a long phase is cut into pieces.
+Each piece reads x from an offset of its own, and counts as further channels. So do the taps along
+the depth, which is not transformed. With a dilation, the outputs of a tile lie some way apart.
+"""
+
+import functools
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import attrs
+import numpy as np
 
-from kernelry.simd import Pointer, Value, activate, loop, minimum, stack
-from kernelry.simd.survey import Survey
-from kernelry.simd.windows import Run
-from kernelry_winograd.arithmetic import apply_by_columns, apply_by_rows
-from kernelry_winograd.transforms import transforms
+from kernelry.planning.costs import ceil_div
+from kernelry.planning.geometry import Geometry
+from kernelry.solvers import table
+from kernelry_winograd.transforms import Transforms, transforms
+
+
+@attrs.frozen
+class Axis:
+    window: int
+
+    tap_step: int = 1
+    """Between the taps of a phase."""
+
+    gap: int = 1
+    """Between the outputs of a tile."""
+
+    taps: int = 1
+    """In a piece. Zeros fill up a shorter one."""
+
+    size: int = 1
+    """Inputs in a tile."""
+
+    @classmethod
+    @functools.cache
+    def of(cls, window: int, stride: int, dilation: int, size: int) -> "Axis":
+        """A phase stays whole if it fits in a tile. Else it is cut for the fewest products."""
+        common = math.gcd(stride, dilation)
+        longest = ceil_div(window, stride // common)
+        if longest == 1:
+            return cls(window)
+        choices = [longest] if longest < size else range(size - 1, 1, -1)
+        axes = (cls(window, stride // common, dilation // common, taps, size) for taps in choices)
+        return min(axes, key=lambda axis: len(axis.starts) / axis.outputs)
+
+    @property
+    def outputs(self) -> int:
+        return self.size - self.taps + 1
+
+    @functools.cached_property
+    def starts(self) -> list[int]:
+        """Each piece's first tap."""
+        return [tap for tap in range(self.window) if tap // self.tap_step % self.taps == 0]
+
+    def place(self, tap: int) -> tuple[int, int]:
+        """A tap's piece, and its position there."""
+        position = tap // self.tap_step % self.taps
+        return self.starts.index(tap - position * self.tap_step), position
 
 
 @attrs.frozen
 class Tiling:
-    """Pairs are (height, width)."""
+    """Pairs are (height, width). A tile's points are numbered column by column."""
 
-    lanes: int
-    outputs: tuple[int, int]
-    window: tuple[int, int]
-    vectors: int
-    activation: str | None
+    g: Geometry
+    axes: tuple[Axis, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    taps: tuple[int, ...]
+    pieces: int
 
-    @property
-    def inputs(self) -> tuple[int, ...]:
-        return tuple(count + taps - 1 for count, taps in zip(self.outputs, self.window))
+    phases: tuple[int, ...]
+    """How many tiles interleave."""
 
-    @property
+    grid: tuple[int, ...]
+    """An image's tiles: planes times phases, rows and columns."""
+
+    @classmethod
+    @functools.lru_cache(maxsize=256)
+    def of(cls, g: Geometry, size: int) -> "Tiling":
+        flat = [Axis.of(g.window[at], g.stride[at], g.dilation[at], size) for at in (1, 2)]
+        axes, sizes = (Axis(g.window[0]), *flat), list(zip(flat, g.y_size[1:]))
+        phases = tuple(min(axis.gap, total) for axis, total in sizes)
+        grid = (ceil_div(total, axis.gap * axis.outputs) for axis, total in sizes)
+        return cls(
+            g,
+            axes,
+            *zip(*((axis.size, axis.outputs, axis.taps) for axis in flat)),
+            pieces=math.prod(len(axis.starts) for axis in axes),
+            phases=phases,
+            grid=(g.y_size[0] * math.prod(phases), *grid),
+        )
+
+    @functools.cached_property
     def points(self) -> int:
         return math.prod(self.inputs)
 
-    def input_box(self, a: Any, run: Run) -> tuple[Value, Value, Value]:
-        """The top, the left and the width of what a run of tiles reads, padding included."""
-        top = run.row * self.outputs[0] - a.before[1]
-        left = run.column * self.outputs[1] - a.before[2]
-        return top, left, run.count * self.outputs[1] + self.window[1] - 1
+    @functools.cached_property
+    def tiles(self) -> int:
+        return self.g.batch * math.prod(self.grid)
 
-    def output_box(self, a: Any, run: Run) -> tuple[Value, Value, Value]:
-        """The first pixel in its image, the rows and the columns that a run of tiles writes."""
-        top, left = run.row * self.outputs[0], run.column * self.outputs[1]
-        rows = minimum(a.y_size[1] - top, self.outputs[0])
-        return (
-            top * a.y_size[2] + left,
-            rows,
-            minimum(a.y_size[2] - left, run.count * self.outputs[1]),
+    @property
+    def slots(self) -> int:
+        """The taps of a piece, row by row."""
+        return math.prod(self.taps)
+
+    def transforms(self, gradient: bool = False) -> list[Transforms]:
+        return [transforms(*pair, gradient) for pair in zip(self.outputs, self.taps)]
+
+    def places(self, slot_step: int, piece_step: int) -> np.ndarray:
+        """Where each of the window's taps belongs in an array of slots and pieces."""
+        pieces = slots = np.zeros(1, int)
+        for axis in self.axes:
+            piece, position = zip(*map(axis.place, range(axis.window)))
+            pieces = np.add.outer(pieces * len(axis.starts), piece).ravel()
+            slots = np.add.outer(slots * axis.taps, position).ravel()
+        return slots * slot_step + pieces * piece_step
+
+    def strip_pixels(self, tiles: int) -> int:
+        """The inputs in one row that a run of at most so many tiles reaches over."""
+        steps = min(tiles, self.grid[2]) * self.outputs[1] + self.taps[1] - 2
+        return steps * self.g.stride[2] + 1
+
+    def arguments(self) -> dict[str, Any]:
+        """For `tiles.Tiles`."""
+        g, starts = self.g, list(itertools.product(*(axis.starts for axis in self.axes)))
+        # At most so many tiles read one input: in each phase, those of all its pieces.
+        repeats = math.prod(
+            ceil_div(axis.size, axis.outputs) * ceil_div(len(axis.starts), axis.tap_step)
+            for axis in self.axes
         )
-
-    def product_offset(self, tile: Value, lane: Value | int = 0) -> Value:
-        """A panel's products are [tile][vector][point]. A spare vector spreads the cache sets."""
-        return tile * ((self.vectors * self.points + 1) * self.lanes) + lane * self.points
-
-    def transform_input(
-        self,
-        a: Any,
-        run: Run,
-        tile: Value,
-        block: Value,
-        c: Value,
-        load_row: Callable[[Value], list[Value]],
-        survey: Survey,
-    ) -> None:
-        """Into `a.spectra`, which is [point][tile][channel of the block]."""
-        (height, width), (plane, step), lanes = self.inputs, a.spectra_steps, self.lanes
-        down, across = map(transforms, self.outputs, self.window)
-        half, spectrum = stack(self.points * lanes), a.spectra + (run.done + tile) * step + c
-        place = (run.image * a.grid[1] + run.row) * a.grid[2] + run.column + tile
-        number = place * a.channels + block + c
-        for i in loop(height):
-            row = load_row(i)
-            survey.see(row, number * height + i)
-            (half + i * lanes).store_all(apply_by_rows(across.inputs, row), height * lanes)
-        for j in loop(width):
-            column = (half + j * height * lanes).load_all(height)
-            (spectrum + j * plane).store_all(apply_by_rows(down.inputs, column), width * plane)
-
-    def transform_output(
-        self,
-        products: Pointer,
-        bias: Value,
-        rows: Value,
-        store_row: Callable[[Value, list[Value]], None],
-    ) -> None:
-        (height, width), lanes = self.inputs, self.lanes
-        down, across = map(transforms, self.outputs, self.window)
-        half = stack(self.points * lanes)
-        for j in loop(width):
-            column = (products + j * lanes).load_all(height, width * lanes)
-            (half + j * lanes).store_all(apply_by_columns(down.outputs, column), width * lanes)
-        for i in loop(rows):
-            row = apply_by_columns(across.outputs, (half + i * width * lanes).load_all(width))
-            store_row(i, [activate(vector + bias, self.activation) for vector in row])
+        return {
+            "grid": self.grid,
+            "all_tiles": self.tiles,
+            "phases": self.phases,
+            "gap": tuple(axis.gap for axis in self.axes[1:]),
+            "pieces": self.pieces,
+            "piece_offsets": table(np.array(starts) * g.dilation - g.before),
+            "repeats": repeats,
+        }

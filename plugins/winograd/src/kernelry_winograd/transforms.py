@@ -10,22 +10,30 @@ import math
 from fractions import Fraction
 
 import attrs
+import numpy as np
 
 Matrix = tuple[tuple[Fraction, ...], ...]
 
-# The finite points, by the size of the input tile. Points near 1 that come with their reciprocals
-# round least, and with their negatives they share half of their arithmetic.
+# The positive points, by the size of the input tile. Each comes with its negative, as the two
+# share half of their arithmetic, and tiles of even size have 0 too. These short fractions are near
+# the points that give the least `amplification`.
 _POINTS = {
     1: "",
-    2: "0",
-    3: "1 -1",
-    4: "0 1 -1",
-    5: "0 1 -1 1/2",
-    6: "0 5/8 -5/8 3/2 -3/2",
-    7: "0 1 -1 1/2 -1/2 2",
-    8: "0 1 -1 1/2 -1/2 2 -2",
+    3: "1",
+    4: "1",
+    5: "3/8 5/4",
+    6: "5/8 3/2",
+    7: "1/4 7/8 7/4",
+    8: "1/2 1 2",
+    9: "1/4 3/4 9/8 2",
+    10: "1/2 7/8 9/8 9/4",
+    12: "3/8 3/4 1 11/8 5/2",
 }
-LARGEST_INPUT_TILE = max(_POINTS)
+SIZES = tuple(size for size in _POINTS if size > 1)
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    return tuple(zip(*matrix))
 
 
 @attrs.frozen
@@ -33,6 +41,14 @@ class Transforms:
     inputs: Matrix
     weights: Matrix
     outputs: Matrix
+
+    @functools.cached_property
+    def amplification(self) -> float:
+        """How many times a direct sum's rounding error the worst output has, on random data."""
+        inputs, weights, outputs = (
+            np.array(m, float) ** 2 for m in attrs.astuple(self, recurse=False)
+        )
+        return math.sqrt(max(outputs @ (inputs.sum(1) * weights.mean(1))))
 
 
 def _with_roots(roots: list[Fraction], size: int) -> tuple[Fraction, ...]:
@@ -52,9 +68,14 @@ def _evaluation(points: list[Fraction], count: int) -> list[list[Fraction]]:
 
 
 @functools.cache
-def transforms(outputs: int, taps: int) -> Transforms:
+def transforms(outputs: int, taps: int, gradient: bool = False) -> Transforms:
+    """For a `gradient`, those of F(taps, outputs): dy is its filter, and dw its output."""
+    if gradient:
+        forward = transforms(outputs, taps)
+        return Transforms(forward.inputs, transposed(forward.outputs), transposed(forward.weights))
     size = outputs + taps - 1
-    points = [Fraction(point) for point in _POINTS[size].split()]
+    points = [Fraction(0)] * (1 - size % 2)
+    points += [sign * Fraction(point) for point in _POINTS[size].split() for sign in (1, -1)]
     others = [[other for other in points if other != point] for point in points]
     # Lagrange's denominators go to the weights, which are transformed least often.
     scales = [math.prod(point - other for other in rest) for point, rest in zip(points, others)]
@@ -62,5 +83,5 @@ def transforms(outputs: int, taps: int) -> Transforms:
     return Transforms(
         tuple(_with_roots(roots, size) for roots in [*others, points]),
         tuple(tuple(value / scale for value in row) for row, scale in weights),
-        tuple(zip(*_evaluation(points, outputs))),
+        transposed(tuple(map(tuple, _evaluation(points, outputs)))),
     )

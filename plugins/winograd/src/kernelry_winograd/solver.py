@@ -1,0 +1,90 @@
+"""The hooks of all Winograd solvers, which differ only in their plans."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from kernelry.planning import layouts
+from kernelry.planning.geometry import Geometry
+from kernelry.planning.solver import needs_floats
+from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
+from kernelry_winograd.plan import Plan, WinogradConfig
+from kernelry_winograd.tiling import Tiling
+from kernelry_winograd.transforms import SIZES
+
+_MARGIN = 3  # between the error on random data and the promise, for data that is less kind
+
+
+class Winograd:
+    exact = False
+    version = 2
+    extras = ("residual", "cropping")
+
+    def __init__(self, name: str, plan: type[Plan]) -> None:
+        self.name, self._plan = f"winograd.{name}", plan
+        self.primitive = "conv_backward_weights" if plan.gradient else "conv"
+
+    @hookimpl
+    def is_applicable(self, problem: Any) -> Verdict:
+        forward = self._plan.forward_of(problem)
+        tiling = Tiling.of(Geometry.of(forward), SIZES[0])
+        if tiling.points == 1:
+            return Refusal(
+                "needs more taps than the stride has phases along one of the last two axes, got "
+                f"window={forward.window} and stride={forward.stride}"
+            )
+        if tiling.axes[2].gap > 1 and not layouts.suits(forward, channels_last=True):
+            return Refusal(
+                "needs channels last for a dilation of the last axis, got channels first and "
+                f"dilation={forward.dilation}"
+            )
+        return needs_floats(forward)
+
+    @hookimpl
+    def is_valid_config(self, problem: Any, context: Context, config: WinogradConfig) -> Verdict:
+        if config.size not in SIZES or config.tiles not in self._plan.blocks:
+            return Refusal(
+                f"needs a size of {SIZES} and tiles of {self._plan.blocks}, got {config}"
+            )
+        plan = self._plan(problem, context, config)
+        if (error := _MARGIN * plan.error()) <= (allowed := problem.tolerance(exact=False)):
+            return True
+        pairs = [pair for pair in zip(plan.tiling.outputs, plan.tiling.taps) if pair != (1, 1)]
+        names = ("F({},{})".format(*(pair[::-1] if plan.gradient else pair)) for pair in pairs)
+        return Refusal(
+            f"needs an error of at most {allowed:g} in {problem.dtype}, but that of "
+            f"{' by '.join(names)} can reach {error:.2g}"
+        )
+
+    @hookimpl
+    def get_default_config(self, problem: Any, context: Context) -> WinogradConfig:
+        usual = self._plan.usual_sizes(Geometry.of(self._plan.forward_of(problem)))
+        configs = list(self._configs(problem, context, usual))
+        return min(
+            configs or [WinogradConfig(SIZES[0], self._plan.blocks[0])],
+            key=lambda config: self.estimate_seconds(problem, context, config),
+        )
+
+    @hookimpl
+    def get_search_space(self, problem: Any, context: Context) -> Iterator[WinogradConfig]:
+        return self._configs(problem, context, SIZES)
+
+    @hookimpl
+    def estimate_seconds(self, problem: Any, context: Context, config: WinogradConfig) -> float:
+        alone = context if context.threads == 1 else attrs.evolve(context, threads=1)
+        return self._plan(problem, alone, config).seconds()
+
+    @hookimpl
+    def get_solution(self, problem: Any, context: Context, config: WinogradConfig) -> Solution:
+        return self._plan(problem, context, config).solution()
+
+    def _configs(
+        self, problem: Any, context: Context, sizes: tuple[int, ...]
+    ) -> Iterator[WinogradConfig]:
+        blocks = self._plan.blocks
+        valid = (
+            n for n in sizes if self.is_valid_config(problem, context, WinogradConfig(n, blocks[0]))
+        )
+        return itertools.starmap(WinogradConfig, itertools.product(valid, blocks))
