@@ -25,8 +25,8 @@ INF, NAN = math.inf, math.nan
 PROBLEMS = [
     "x=2x32x7x6 w=40x32x3x3 padding=1 layout=NHWC w_layout=NHWC",
     "x=2x5x9x8 w=7x5x3x2 stride=2x1 padding=0:2x3:1 dilation=1x2 bias=true activation=relu",
-    "x=3x24x5x5 w=33x24x1x1 layout=NHWC bias=true",
-    "x=1x16x9x9 w=8x16x1x1 stride=2",
+    "x=3x24x5x5 w=33x24x1x1 layout=NHWC bias=true residual=true activation=relu",
+    "x=1x16x9x9 w=8x16x1x1 stride=2 residual=true",
     "x=2x6x21 w=9x2x5 groups=3 dilation=2 padding=9 w_layout=NWC",
     "x=1x3x4x5x6 w=4x3x2x3x3 stride=1x2x1 padding=1 layout=NDHWC bias=true",
     "x=1x3x6x6 w=6x1x3x3 groups=3 layout=NHWC",

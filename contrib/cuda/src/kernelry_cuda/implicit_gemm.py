@@ -26,6 +26,7 @@ class ImplicitGemm:
     name = "cuda.implicit_gemm"
     primitive = "conv"
     device = "cuda"
+    extras = ("residual",)
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:

@@ -28,6 +28,7 @@ def solution_of(tiling: Tiling, card: Card) -> Solution:
     ending = {
         "y": buffers["y"],
         "bias": buffers.get("bias"),
+        "residual": buffers.get("residual"),
         "ACTIVATION": problem.activation,
         "RUN": _run_in(buffers["y"]),
     }
@@ -35,7 +36,7 @@ def solution_of(tiling: Tiling, card: Card) -> Solution:
         run.append(steps.multiply(ending, x, w))
     else:
         sums = shared("sums", tiling.sum_elements)
-        unfinished = {"y": sums, "bias": None, "ACTIVATION": None, "RUN": None}
+        unfinished = dict.fromkeys(ending) | {"y": sums}
         run += [steps.multiply(unfinished, x, w), steps.add_parts(ending, sums)]
     return Solution(run, prepare)
 

@@ -94,6 +94,8 @@ def _check_results(case: Case) -> None:
         if any(again[name].tobytes() != first[name].tobytes() for name in first):
             where = f"{harness.threads} threads" if harness.threads > 1 else "a second run"
             raise Fault(f"its bits changed on {where}")
+    # An outlier that such a solver never mixes in, as in a residual, leaves its usual error.
+    slack = 0 if case.solver.exact else 2 * ordinary.error(first)
     for sample, harness in zip(unusual, itertools.cycle(harnesses)):
-        if mismatch := sample.mismatch(harness.run(case, sample.inputs)):
+        if mismatch := sample.mismatch(harness.run(case, sample.inputs), slack):
             raise Fault(mismatch)

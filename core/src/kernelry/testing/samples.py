@@ -21,13 +21,18 @@ class Sample:
     expected: Arrays
     allowed: Arrays
 
-    def mismatch(self, outputs: Arrays) -> str | None:
-        """What is wrong with these outputs, if anything."""
+    def error(self, outputs: Arrays) -> float:
+        return max(abs(outputs[name] - values).max() for name, values in self.expected.items())
+
+    def mismatch(self, outputs: Arrays, slack: float = 0) -> str | None:
+        """What is wrong with these outputs, if anything. An error of `slack` always passes."""
         for name, expected in self.expected.items():
             with np.errstate(all="ignore"):
                 found, rounded = outputs[name], expected.astype(outputs[name].dtype)
                 tiny = 0 if _is_whole(found) else float(ml_dtypes.finfo(found.dtype).tiny)
-                close = abs(found.astype(np.float64) - expected) <= self.allowed[name] + tiny
+                close = (
+                    abs(found.astype(np.float64) - expected) <= self.allowed[name] + tiny + slack
+                )
                 wrong = ~(close | (found == rounded) | (np.isnan(found) & np.isnan(expected)))
             if wrong.any():
                 at = tuple(np.argwhere(wrong)[0].tolist())

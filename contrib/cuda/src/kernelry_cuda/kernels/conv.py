@@ -47,19 +47,20 @@ def _reach(tap, starts, inside, x_size, dilation, WINDOW: tl.constexpr, PADDED: 
 
 @triton.jit
 def _finish(
-    y, total, bias, row, column, real, rows, columns, pixels,
+    y, total, bias, residual, row, column, real, rows, columns, pixels,
     ACTIVATION: tl.constexpr, RUN: tl.constexpr,
 ):  # fmt: skip
     if bias is not None:
         total += tl.load(bias + column, real).to(tl.float32)[None, :]
-    result = activate(total, ACTIVATION).to(y.dtype.element_ty)
     at, exists = locate(row, column, rows, columns, pixels, RUN)
-    tl.store(y + at, result, exists & real[None, :])
+    if residual is not None:
+        total += tl.load(residual + at, exists & real[None, :]).to(tl.float32)
+    tl.store(y + at, activate(total, ACTIVATION).to(y.dtype.element_ty), exists & real[None, :])
 
 
 @triton.jit
 def multiply(
-    y, x, w, bias,
+    y, x, w, bias, residual,
     rows, pixels, groups, column_tiles, filter_vectors, vectors, w_vectors, taps, steps,
     x_size, y_size, stride, dilation, before,
     WINDOW: tl.constexpr, PADDED: tl.constexpr, OVERHANG: tl.constexpr,
@@ -115,14 +116,14 @@ def multiply(
 
     columns = groups[0] * filters
     _finish(
-        y + part * rows * columns, total, bias, row, group * filters + column, column < filters,
-        rows, columns, pixels, ACTIVATION, RUN,
+        y + part * rows * columns, total, bias, residual, row, group * filters + column,
+        column < filters, rows, columns, pixels, ACTIVATION, RUN,
     )  # fmt: skip
 
 
 @triton.jit
 def add_parts(
-    y, sums, bias,
+    y, sums, bias, residual,
     parts, rows, pixels, column_tiles, column_vectors,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, VECTOR: tl.constexpr,
     ACTIVATION: tl.constexpr, RUN: tl.constexpr, WIDE: tl.constexpr, EARLY: tl.constexpr,
@@ -142,6 +143,6 @@ def add_parts(
             part = first + ahead
             total += tl.load(sums + part * rows * columns + at, inside & (part < parts), 0.0)
     _finish(
-        y, total, bias, row, column, column < columns, rows, columns, pixels,
+        y, total, bias, residual, row, column, column < columns, rows, columns, pixels,
         ACTIVATION, RUN,
     )  # fmt: skip
