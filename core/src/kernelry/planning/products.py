@@ -46,17 +46,21 @@ def list_of(name: str, count: int) -> Buffer:
     return private(name, count + _SPARE, "int64")
 
 
-def forecast_arguments(problem: Problem, context: Context, depth: int) -> dict[str, Any]:
+def forecast_arguments(problem: Problem, context: Context) -> dict[str, Any]:
     """For `simd.forecast.Forecast`, which takes no lines if the operands fit in a core's cache."""
     nbytes = sum(tensor.nbytes for tensor in problem.operands.values())
     most = _MOST_LINES if nbytes > costs.cpu_of(context).l2_bytes else 0
-    return {"forecast": list_of("forecast", most + depth), "most_lines": most}
+    return {"forecast": list_of("forecast", most), "most_lines": most}
 
 
 def tile_height(rows: int, vectors: int, target: Target) -> int:
     """The tile for a product of so many rows. Few sizes, so that layers share kernels."""
     tallest = tiles.tile_rows(vectors, target)
-    return min(tallest, 2 if rows <= 2 else 4 if rows <= 4 else tallest)
+    heights = [tallest, *(height for height in (5, 4, 2) if height < tallest)]
+    few = rows <= 2 * tallest
+    return (
+        min(heights, key=lambda h: panel_cycles(rows, 64, h, vectors, target)) if few else tallest
+    )
 
 
 def panel_cycles(rows: float, depth: float, height: int, vectors: int, target: Target) -> float:

@@ -15,7 +15,7 @@ from kernelry.problems import ConvBackwardWeights
 from kernelry.runtime.target import Target
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, hookimpl, operands, private
 
-_DEPTHS = 256, 128, 64
+_DEPTHS = 128, 256, 64
 _LEAST_BLOCK = 64  # rows and columns of a task, below which packing and reading begin to tell
 _TASKS_PER_THREAD = 4
 
@@ -136,7 +136,7 @@ class WeightGradientSolver(abc.ABC):
         arguments = {
             **product.g.sizes(),
             **product.partials.arguments,
-            **products.forecast_arguments(problem, context, product.depth),
+            **products.forecast_arguments(problem, context),
             **{name: buffers[name] for name in ("x", "dy")},
             **{f"{name}_steps": products.image_steps(t) for name, t in problem.inputs.items()},
             **{n: getattr(product, n) for n in ("rows", "columns", "panels", "pixels", "depth")},

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelry.simd.control import loop, when
+from kernelry.simd.control import branch, loop, when
 from kernelry.simd.matrices import fill_progression
 from kernelry.simd.memory import Pointer
 from kernelry.simd.values import Value, minimum, select
 
-_NEXT, _END, _LINES = range(3)
+_NEXT, _END, _PACE, _LINES = range(4)
+_FRACTION = 8  # bits: the pace and the next line count parts of a line
 _LINE_BYTES = 64
 
 
@@ -24,12 +25,14 @@ class Forecast:
         self._words, self._capacity = a.forecast, a.most_lines
 
     @contextlib.contextmanager
-    def renew(self, depth: Value) -> Iterator[None]:
-        """What the `with` block adds is fetched by products of at most that depth."""
+    def renew(self, steps: Value) -> Iterator[None]:
+        """What the `with` block adds is fetched evenly over so many steps, as far as they go."""
         self._words[_NEXT] = self._words[_END] = 0
         with when(self._capacity > 0):
             yield
-        fill_progression(self._words + _LINES + self._words[_END], self._words.address, 0, depth)
+        end = self._words[_END]
+        self._words[_LINES + end] = self._words.address
+        self._words[_PACE] = minimum((end << _FRACTION) // (steps + 1) + 1, 1 << _FRACTION)
 
     def add(self, start: Pointer, step: Value, rows: Value, length: Value) -> None:
         """Rows of `length` elements that are `step` apart."""
@@ -45,7 +48,27 @@ class Forecast:
 
     def ahead(self, depth: Value) -> Callable[[Value], None]:
         """For one call of `Tile.add_products`."""
-        first = self._words[_NEXT]
-        self._words[_NEXT] = minimum(first + depth, self._words[_END])
-        lines = self._words + _LINES + first
-        return lambda step: Pointer.at(lines[step], "int8").prefetch(2)
+        first, lines = self._words[_NEXT], self._words + _LINES
+        pace = minimum(
+            self._words[_PACE], ((self._words[_END] << _FRACTION) - first) // (depth + 1)
+        )
+        self._words[_NEXT] = first + pace * depth
+        return lambda step: Pointer.at(lines[first + step * pace >> _FRACTION], "int8").prefetch(2)
+
+
+def errands(
+    a: Any, depth: Value, packing: Value | bool, source: Pointer, step: Value, vectors: int
+) -> Iterator[Callable[[Value], None]]:
+    """`for ahead in errands(...)`: what a tile does before each step, which is to fetch a line.
+
+    If it is `packing`, it also copies that step's row of `a.panel` from rows that are `step` apart.
+    Waiting for those then overlaps with the arithmetic, as it would not in a pass of its own.
+    """
+    fetch = Forecast(a).ahead(depth)
+
+    def fetch_and_pack(k: Value) -> None:
+        fetch(k)
+        (a.panel + k * vectors * source.lanes).store_all((source + k * step).load_all(vectors))
+
+    for packs in branch(packing):
+        yield fetch_and_pack if packs else fetch

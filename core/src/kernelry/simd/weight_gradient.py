@@ -4,7 +4,7 @@ One of x and dy gives the product's rows, and is read in place. The other gives 
 is packed a panel at a time. `planning.weight_gradient` supplies the arguments.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -12,9 +12,7 @@ import attrs
 from kernelry.simd.control import loop, when
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.images import Images
-from kernelry.simd.memory import Pointer
 from kernelry.simd.panels import share
-from kernelry.simd.tile import Tile
 from kernelry.simd.values import Value, maximum, minimum, select
 from kernelry.simd.windows import input_position, input_row, runs
 
@@ -60,8 +58,12 @@ def pieces(
     width: int,
     foresee_rows: Foresee,
     foresee_columns: Callable[[Value, Value, Value, Value], None],
+    step_size: int,
 ) -> Iterator[Piece]:
-    """While one piece is multiplied, the next is fetched."""
+    """While one piece is multiplied, the next is fetched.
+
+    A step of the product does `step_size` rows times pixels, and fetches up to a line.
+    """
 
     def columns_of(panel: Value) -> tuple[Value, Value]:
         column = (block.panel + panel) * width
@@ -75,24 +77,22 @@ def pieces(
             moving_on = panel + 1 == block.panels
             coming = select(moving_on, pixel + count, pixel)
             pixels = minimum(count + 1, a.pixels - coming)
-            with Forecast(a).renew(count):
+            with Forecast(a).renew(count * block.rows // step_size):
                 foresee_columns(coming, pixels, *columns_of(select(moving_on, 0, panel + 1)))
-                with when(moving_on):
-                    foresee_rows(coming, pixels)
+                ahead = minimum(count + 1, a.pixels - pixel - count)
+                start, length = share(ahead, panel, block.panels)
+                foresee_rows(pixel + count + start, length)
             yield Piece(pixel, count, panel, *columns_of(panel), chunk == 0, chunk + 1 == chunks)
 
 
-def sum_pixels(
-    a: Any, tile: Tile, rows: Sequence[Pointer], count: Value, places: Pointer | None = None
-) -> None:
-    """Add the rows' values at `a.offsets` times the rows of `a.panel`, or those at `places`."""
-    ahead = Forecast(a).ahead(count)
-    if places is None:
-        tile.add_products(rows, a.panel, count, ahead, offsets=a.offsets)
-        return
-    for at in loop(count):
-        ahead(at)
-        tile.add_product([row + a.offsets[at] for row in rows], a.panel + places[at])
+def pack_or_defer(
+    a: Any, images: Images, piece: Piece, may_defer: Value | bool, vectors: int
+) -> Value:
+    """Pack the piece's panel, or return True if its first tile can do that in passing."""
+    deferred = images.channels_last & (piece.columns == vectors * a.panel.lanes) & may_defer
+    with when(~deferred):
+        images.pack(a.panel, piece.pixel, piece.pixels, piece.columns, vectors)
+    return deferred
 
 
 def foresee_windows(a: Any, x: Images, first: Value, count: Value, channels: Value) -> None:

@@ -24,8 +24,8 @@ from kernelry.solvers import (
     private,
 )
 
-_PIXELS = 384, 128, 1024
-_DEPTHS = 256, 512
+_PIXELS = 384, 192, 96
+_DEPTHS = 512, 128
 _MOST_SUM_BYTES = 256 << 10
 
 
@@ -130,7 +130,9 @@ class Col2im:
 
     @hookimpl
     def get_default_config(self, problem: ConvBackwardData, context: Context) -> Col2imConfig:
-        return Col2imConfig(_widths(problem, context)[0], _PIXELS[0], _DEPTHS[0])
+        # Where dy comes from afar, a block of it shares the cache with the next one.
+        crowded = problem.inputs["dy"].nbytes > costs.NEAR_BYTES / 2 and problem.forward.w[0] > 128
+        return Col2imConfig(_widths(problem, context)[0], _PIXELS[crowded], _DEPTHS[0])
 
     @hookimpl
     def get_search_space(
@@ -164,7 +166,7 @@ class Col2im:
         sums = 0 if plan.in_place else room * plan.pitch + plan.width
         arguments = {
             **g.sizes(),
-            **products.forecast_arguments(problem, context, depth),
+            **products.forecast_arguments(problem, context),
             **{name: buffers[name] for name in ("dy", "dx")},
             **{
                 f"{name}_steps": products.image_steps(buffers[name].tensor) for name in ("dy", "dx")
@@ -174,6 +176,7 @@ class Col2im:
                 for name in ("span", "pitch", "in_place", "tiled", "panels")
             },
             "w": w,
+            "filter_step": g.depth,
             "bias": buffers.get("bias") or zeros(g.groups * g.channels, problem.dtype),
             "pixels": pixels,
             "depth": depth,

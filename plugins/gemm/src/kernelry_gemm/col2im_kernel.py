@@ -26,7 +26,7 @@ from kernelry.simd import (
     staged,
     when,
 )
-from kernelry.simd.forecast import Forecast
+from kernelry.simd.forecast import Forecast, errands
 from kernelry.simd.images import Images
 from kernelry.simd.matrices import copy_rows, fill_progression, pack_rows, transpose_rows
 from kernelry.simd.panels import block_and_split, share
@@ -106,6 +106,7 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
     def multiply(
         a: Any,
         dy: Pointer,
+        w: Pointer,
         sums: Pointer,
         bias: Pointer,
         pairs: Value,
@@ -116,10 +117,11 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
         for some in row_tiles(pairs, height):
             tile, targets = Tile(len(some), vectors), [sums + a.places[at] for at in some]
             tile.expect(targets)
-            rows, ahead = [dy + a.sources[at] for at in some], Forecast(a).ahead(depth)
-            for k in loop(depth):
-                ahead(k)
-                tile.add_product([row + k * a.dy_steps[1] for row in rows], a.panel + k * width)
+            rows, packing = [dy + a.sources[at] for at in some], (columns == width) & (some[0] == 0)
+            for ahead in errands(a, depth, packing, w, a.filter_step, vectors):
+                for k in loop(depth):
+                    ahead(k)
+                    tile.add_product([row + k * a.dy_steps[1] for row in rows], a.panel + k * width)
             for masks in lane_masks(columns, vectors):
                 for is_fresh in branch(fresh):
                     for i, (row, totals) in enumerate(zip(targets, tile.sums)):
@@ -129,7 +131,8 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
                             for j, total in enumerate(totals):
                                 (row + j * lanes).store(total.value + old[j], masks[j])
 
-    def add_panel(a: Any, first: Value, count: Value, panel: Value) -> None:
+    def add_panel(a: Any, block: Value, panel: Value, turn: Value, turns: Value) -> None:
+        first, count = share(a.pixels, block, a.blocks)
         group, column = panel // a.panels, panel % a.panels * width
         channel, channels = group * a.channels + column, minimum(a.channels - column, width)
         dx, dy = Images(a.dx, a.dx_steps, channel), Images(a.dy, a.dy_steps, group * a.filters)
@@ -139,32 +142,43 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
             pitch = select(in_place, dx.pixel_step, pitch)
         with when(a.tiled == 0):
             outlined(start_sums, a, sums, pitch, count, a.bias + channel, channels)
-        lines = a.window[0] * a.window[1]
-        filter_step = lines * a.window[2] * a.channels
-        for line in loop(lines):
-            for tap in loop(0, a.window[2], a.span):
-                pairs = _list_pairs(a, first, count, line, tap, pitch)
-                columns = minimum(a.span, a.window[2] - tap) * channels
-                w = a.w + (line * a.window[2] + tap) * a.channels + column
-                for k in loop(0, select(pairs > 0, a.filters, 0), a.depth):
-                    depth = minimum(a.depth, a.filters - k)
-                    weights = w + (group * a.filters + k) * filter_step
-                    pack_rows(a.panel, weights, filter_step, depth, columns, vectors)
-                    with Forecast(a).renew(depth):
-                        more_filters = k + depth < a.filters
-                        more_taps = (line + 1 < lines) | (tap + a.span < a.window[2])
-                        along = select(
-                            more_taps, a.span * a.channels, width + a.channels - filter_step
-                        )
-                        coming = weights + select(
-                            more_filters, depth * filter_step, along - k * filter_step
-                        )
-                        Forecast(a).add(coming, filter_step, a.depth, columns)
-                    fresh = (a.tiled != 0) & (k == 0)
-                    source = dy.start + k * dy.channel_step
-                    outlined(
-                        multiply, a, source, sums, a.bias + channel, pairs, depth, columns, fresh
-                    )
+        per_line, chunks = ((n + s - 1) // s for n, s in ((a.window[2], a.span), (a.filters, a.depth)))
+        segments = a.window[0] * a.window[1] * per_line
+
+        def weights_of(panel: Value, segment: Value, k: Value) -> Pointer:
+            tap = segment // per_line * a.window[2] + segment % per_line * a.span
+            w = a.w + (panel // a.panels * a.filters + k) * a.filter_step
+            return w + tap * a.channels + panel % a.panels * width
+
+        def foresee(step: Value, columns: Value) -> None:
+            """The next weights; and a share of the next panel's dx and of the next block's dy."""
+            steps, forecast, wraps = segments * chunks, Forecast(a), turn + 1 == turns
+            following = select(wraps, panel - turn, panel + 1)
+            segment, chunk = divmod((step + 1) % steps, chunks)
+            w = weights_of(select(step + 1 == steps, following, panel), segment, chunk * a.depth)
+            forecast.add(w, a.filter_step, a.depth, columns)
+            start, length = share(count, step, steps)
+            coming = Images(a.dx, a.dx_steps, channel + (following - panel) * width)
+            coming.foresee(forecast, first + start + select(wraps, count, 0), length, channels)
+            start, length = share(a.batch * a.y_pixels, block + 1, a.blocks)
+            skipped, length = share(length, turn * steps + step, turns * steps)
+            with when(dy.channels_last & (block + 1 < a.blocks)):
+                dy.foresee(forecast, start + skipped, length, a.filters)
+
+        for segment in loop(segments):
+            line, tap = segment // per_line, segment % per_line * a.span
+            pairs = _list_pairs(a, first, count, line, tap, pitch)
+            columns = minimum(a.span, a.window[2] - tap) * channels
+            for chunk in loop(select(pairs > 0, chunks, 0)):
+                k = chunk * a.depth
+                depth, fresh = minimum(a.depth, a.filters - k), (a.tiled != 0) & (k == 0)
+                w = weights_of(panel, segment, k)
+                with when(columns < width):
+                    pack_rows(a.panel, w, a.filter_step, depth, columns, vectors)
+                with Forecast(a).renew(depth * pairs // height):
+                    foresee(segment * chunks + chunk, columns)
+                source = dy.start + k * dy.channel_step
+                outlined(multiply, a, source, w, sums, a.bias + channel, pairs, depth, columns, fresh)
         with when(~in_place):
             outlined(_write_out, a, dx.start, first, count, channels)
 
@@ -172,7 +186,7 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
     def add_block(a: Any, task: Value) -> None:
         block, split = block_and_split(a, task)
         first_panel, panels = share(a.groups * a.panels, split, a.splits)
-        for panel in loop(first_panel, first_panel + panels):
-            add_panel(a, *share(a.pixels, block, a.blocks), panel)
+        for turn in loop(panels):
+            add_panel(a, block, first_panel + turn, turn, panels)
 
     return lambda a, task, thread: add_block(a, task)

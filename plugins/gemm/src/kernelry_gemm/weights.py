@@ -22,7 +22,7 @@ class PointwiseBackwardWeights(WeightGradientSolver):
         return require(problem.forward, window=ones, stride=ones, padding=none)
 
     def kernel(self, product: Product, context: Context) -> tuple[Kernel, dict[str, Any]]:
-        return _kernel(product, context, "pointwise_kernel", {}, {})
+        return _kernel(product, context, "weights_kernel:pointwise_kernel", {}, {})
 
     def panel_cycles(self, product: Product, pixels: float, row_splits: int) -> float:
         vectors, target = product.config.vectors, product.target
@@ -43,7 +43,9 @@ class Im2colBackwardWeights(WeightGradientSolver):
     def kernel(self, product: Product, context: Context) -> tuple[Kernel, dict[str, Any]]:
         g, forward = product.g, product.problem.forward
         if taps := _taps_per_copy(product):
-            return _kernel(product, context, "pixels_kernel", {}, {"copied_taps": taps})
+            return _kernel(
+                product, context, "unfolding_kernel:pixels_kernel", {}, {"copied_taps": taps}
+            )
         lanes = product.target.lanes
         pitch = (ceil_div(product.depth, lanes) + 1 | 1) * lanes
         arguments = {
@@ -52,7 +54,13 @@ class Im2colBackwardWeights(WeightGradientSolver):
             "w_steps": weight_steps(forward),
             "period": product.width if forward.w_channels_last else g.taps,
         }
-        return _kernel(product, context, "planes_kernel", {"stride": _run_kind(product)}, arguments)
+        return _kernel(
+            product,
+            context,
+            "unfolding_kernel:planes_kernel",
+            {"stride": _run_kind(product)},
+            arguments,
+        )
 
     def panel_cycles(self, product: Product, pixels: float, row_splits: int) -> float:
         g, lanes = product.g, product.target.lanes
@@ -79,7 +87,7 @@ def _kernel(
     )
     waiting = private("waiting", shape if product.chunks > 1 else 0, product.problem.sum_dtype)
     options = {"height": _height(product), **options}
-    return Kernel(f"kernelry_gemm.weights_kernel:{name}", options), {"waiting": waiting, **own}
+    return Kernel(f"kernelry_gemm.{name}", options), {"waiting": waiting, **own}
 
 
 def _height(product: Product) -> int:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import attrs
+
 from kernelry.planning import products
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.weight_gradient import Product, WeightGradientSolver
@@ -23,19 +25,28 @@ class IndirectBackwardWeights(WeightGradientSolver):
             "kernelry_implicit_gemm.weights_kernel:weights_kernel", {"height": _height(product)}
         )
         places = products.list_of("places", product.depth)
-        return kernel, {"places": places, "padded": _is_padded(product.g)}
+        g = _merged(product)
+        return kernel, g.sizes() | ({"places": places} if _is_padded(product.g) else {})
 
     def panel_cycles(self, product: Product, pixels: float, row_splits: int) -> float:
-        g, vectors = product.g, product.config.vectors
-        inside = pixels * products.share_inside(g)
+        g, vectors = _merged(product), product.config.vectors
+        inside = pixels * products.share_inside(product.g)
         tap = products.panel_cycles(g.channels, inside, _height(product), vectors, product.target)
         listing = 40 + pixels * (0.3 + 15 / g.y_size[2])
         packing = products.packing_cycles(product.problem.inputs["dy"], vectors, product.target)
         return g.taps * (tap + listing) + row_splits * pixels * packing
 
 
+def _merged(product: Product) -> Geometry:
+    """Where a row of the window is all in one piece in x, it counts as one tap's channels."""
+    g, last = product.g, products.channels_adjacent(product.problem.inputs["x"])
+    if last and g.groups == g.dilation[2] == 1 and not _is_padded(g):
+        return attrs.evolve(g, channels=g.window[2] * g.channels, window=(*g.window[:2], 1))
+    return g
+
+
 def _height(product: Product) -> int:
-    return products.tile_height(product.g.channels, product.config.vectors, product.target)
+    return products.tile_height(_merged(product).channels, product.config.vectors, product.target)
 
 
 def _is_padded(g: Geometry) -> bool:

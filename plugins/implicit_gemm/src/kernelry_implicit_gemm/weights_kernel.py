@@ -19,17 +19,17 @@ from kernelry.simd import (
     staged,
     when,
 )
-from kernelry.simd.forecast import Forecast
+from kernelry.simd.forecast import Forecast, errands
 from kernelry.simd.images import Images
 from kernelry.simd.matrices import fill_progression
 from kernelry.simd.memory import zeros
-from kernelry.simd.weight_gradient import Block, Piece, foresee_windows, pieces, sum_pixels
+from kernelry.simd.weight_gradient import Block, Piece, foresee_windows, pack_or_defer, pieces
 from kernelry.simd.windows import input_position, input_row, runs
 
 
 def _list_inside(a: Any, x: Images, piece: Piece, tap: Value, width: int) -> Value:
     """Of the pixels at which a tap is inside x: the `a.offsets` there, the `a.places` in the
-    panel, and the count."""
+    panel (unless there is no padding), and the count."""
     line, k = divmod(tap, a.window[2])
     i, j = divmod(line, a.window[1])
     origin, listed = input_position(a, 2, 0, k), Variable(0)
@@ -42,8 +42,9 @@ def _list_inside(a: Any, x: Images, piece: Piece, tap: Value, width: int) -> Val
         with when((length > 0) & (count > 0)):
             offset = x.offset(run.image, row + origin + start * a.stride[2])
             fill_progression(a.offsets + listed.value, offset, a.stride[2] * x.pixel_step, count)
-            place = (run.done + start - run.column) * width
-            fill_progression(a.places + listed.value, place, width, count)
+            if "places" in a:
+                place = (run.done + start - run.column) * width
+                fill_progression(a.places + listed.value, place, width, count)
             listed.value += count
     return listed.value
 
@@ -75,17 +76,29 @@ def weights_kernel(target: Target, *, height: int, vectors: int) -> KernelFuncti
     width = vectors * target.lanes
 
     def multiply(
-        a: Any, x: Pointer, sums: Pointer, rows: Value, count: Value, first: Value
+        a: Any,
+        x: Pointer,
+        dy: Pointer,
+        sums: Pointer,
+        rows: Value,
+        count: Value,
+        first: Value,
+        packing: Value,
     ) -> None:
         for some in row_tiles(rows, height):
             tile, targets = Tile(len(some), vectors), [sums + at * width for at in some]
             tile.expect(targets)
-            sum_pixels(a, tile, [x + at * a.x_steps[1] for at in some], count, a.places)
+            starts = [x + at * a.x_steps[1] for at in some]
+            for ahead in errands(a, count, packing & (some[0] == 0), dy, a.dy_steps[2], vectors):
+                for at in loop(count):
+                    ahead(at)
+                    place = a.places[at] if "places" in a else at * width
+                    tile.add_product([start + a.offsets[at] for start in starts], a.panel + place)
             tile.accumulate(targets, target.lanes, first)
 
     @staged
     def add_block(a: Any, task: Value) -> None:
-        block = Block(a, task)
+        block, padded = Block(a, task), "places" in a
         stop = block.row + block.rows
 
         def x_from(channel: Value) -> Images:
@@ -102,19 +115,23 @@ def weights_kernel(target: Target, *, height: int, vectors: int) -> KernelFuncti
         def foresee_dy(first: Value, count: Value, column: Value, columns: Value) -> None:
             dy_from(column).foresee(Forecast(a), first, count, columns)
 
-        for piece in pieces(a, block, width, foresee_x, foresee_dy):
-            dy_from(piece.column).pack(a.panel, piece.pixel, piece.pixels, piece.columns, vectors)
-            suspect = Variable(False)
-            with when(a.padded != 0):
-                suspect.value = ~_is_finite(a.panel, piece.pixels, vectors)
+        for piece in pieces(a, block, width, foresee_x, foresee_dy, height):
+            dy = dy_from(piece.column)
+            unpacked = pack_or_defer(a, dy, piece, not padded, vectors)
+            suspect = padded and ~_is_finite(a.panel, piece.pixels, vectors)
             panel = block.part + (block.group * a.panels * width + piece.column) * a.rows
             for tap in loop(block.row // a.channels, (stop - 1) // a.channels + 1):
                 row = maximum(block.row, tap * a.channels)
                 rows = minimum(stop, (tap + 1) * a.channels) - row
                 x, sums = x_from(row - tap * a.channels), panel + row * width
                 listed = _list_inside(a, x, piece, tap, width)
-                outlined(multiply, a, x.start, sums, rows, listed, piece.first)
-                with when(suspect.value):
-                    _multiply_padding(a, sums, rows, piece.pixels, listed, width)
+                source, packing = (
+                    dy.start + piece.pixel * dy.pixel_step,
+                    unpacked & (row == block.row),
+                )
+                outlined(multiply, a, x.start, source, sums, rows, listed, piece.first, packing)
+                if padded:
+                    with when(suspect):
+                        _multiply_padding(a, sums, rows, piece.pixels, listed, width)
 
     return lambda a, task, thread: add_block(a, task)
