@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
+from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_direct.channelwise import Channelwise
-from kernelry_direct.planar import Planar
+from kernelry_direct.channelwise.solvers import (
+    Channelwise,
+    ChannelwiseAdjoint,
+    ChannelwiseBackwardWeights,
+)
+from kernelry_direct.planar.solvers import Planar, PlanarBackwardWeights
 from kernelry_direct.stem import Stem
 
 
@@ -15,4 +20,6 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Channelwise(), Stem(), Planar()]
+    forward = [Channelwise(), Stem(), Planar()]
+    weights = [ChannelwiseBackwardWeights(), PlanarBackwardWeights()]
+    return [*forward, *weights, ChannelwiseAdjoint(), *map(BackwardData, forward)]

@@ -10,18 +10,22 @@ from kernelry.planning.geometry import Geometry
 
 @attrs.frozen
 class Bands:
-    """Each is some whole rows, or a part of one row, so that its pixels are contiguous in y."""
-
     rows: int
     columns: int
     grid: tuple[int, int, int]
     """The bands along each axis."""
 
     @classmethod
-    def of(cls, g: Geometry, pixels: int) -> "Bands":
+    def of(cls, g: Geometry, rows: int, columns: int) -> "Bands":
         planes, height, width = g.y_size
-        rows, columns = even_block(height, pixels // width), even_block(width, pixels)
-        return cls(rows, columns, (planes, ceil_div(height, rows), ceil_div(width, columns)))
+        grid = planes, ceil_div(height, rows), ceil_div(width, columns)
+        return cls(min(rows, height), min(columns, width), grid)
+
+    @classmethod
+    def contiguous(cls, g: Geometry, pixels: int) -> "Bands":
+        """Each is some whole rows, or a part of one row, so that its pixels are contiguous in y."""
+        _, height, width = g.y_size
+        return cls.of(g, even_block(height, pixels // width), even_block(width, pixels))
 
     @property
     def count(self) -> int:

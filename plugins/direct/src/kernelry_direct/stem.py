@@ -35,7 +35,7 @@ class Stem(PanelSolver):
         g = Geometry.of(problem)
         if g.channels > _MOST_CHANNELS:
             return Refusal(f"needs at most {_MOST_CHANNELS} channels, got {g.channels}")
-        if (values := _copied(g, Bands.of(g, 1))) > _MOST_COPIED:
+        if (values := _copied(g, Bands.contiguous(g, 1))) > _MOST_COPIED:
             return Refusal(f"needs a window that spans at most {_MOST_COPIED} values, got {values}")
         return needs_floats(problem) and require(problem, groups=1)
 
@@ -65,7 +65,7 @@ class Stem(PanelSolver):
             problem,
             context,
             config,
-            Kernel("kernelry_direct.band_kernels:stem_kernel"),
+            Kernel("kernelry_direct.stem_kernel:stem_kernel"),
             arguments,
             segments=1,
             blocks=g.batch * bands.count,
@@ -79,6 +79,6 @@ def _copied(g: Geometry, bands: Bands) -> int:
 
 def _bands(g: Geometry, config: PanelConfig) -> Bands:
     pixels = _PIXELS_SCALE * config.pixels
-    while _copied(g, Bands.of(g, pixels)) > _MOST_COPIED:
+    while _copied(g, Bands.contiguous(g, pixels)) > _MOST_COPIED:
         pixels //= 2
-    return Bands.of(g, pixels)
+    return Bands.contiguous(g, pixels)

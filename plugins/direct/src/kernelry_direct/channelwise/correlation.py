@@ -1,0 +1,100 @@
+"""Describes a convolution and its data gradient alike, as correlations in phases.
+
+A stride makes the data gradient's outputs read through different taps by turns. Those that use
+the same taps are a phase, and for them it is an ordinary correlation. A convolution has one phase.
+"""
+
+import math
+
+import attrs
+
+from kernelry.planning.costs import ceil_div
+from kernelry.planning.geometry import Geometry, weight_steps
+from kernelry.planning.products import share_inside
+from kernelry.problems import ConvProblem
+
+
+@attrs.frozen
+class Phase:
+    """Along one axis."""
+
+    first: int
+    """Its first output."""
+
+    taps: range = range(0)
+    inputs: range = range(0)
+    """What the first output reads through each tap, in ascending order."""
+
+
+@attrs.frozen
+class Correlation:
+    g: Geometry
+    """x is what is read and y what is written. A phase's inputs move on by the stride."""
+
+    phases: tuple[tuple[Phase, ...], ...]
+    y_step: tuple[int, ...]
+    """For each axis: its phases, and the distance between the outputs of one."""
+
+    w_steps: tuple[int, int, int]
+    """In w, from one filter, channel or tap to the next."""
+
+    has_padding: bool
+    """Whether the windows read zeros beyond x, or else nothing."""
+
+    rows_inside: float
+    """The share of the windows' rows that lie within x."""
+
+    @classmethod
+    def forward(cls, problem: ConvProblem) -> "Correlation":
+        g = Geometry.of(problem)
+        phases = tuple(
+            (Phase(0, range(taps), range(-before, taps * gap - before, gap)),)
+            for taps, gap, before in zip(g.window, g.dilation, g.before)
+        )
+        return cls(g, phases, (1, 1, 1), (g.depth, *weight_steps(problem)), True, _rows_inside(g))
+
+    @classmethod
+    def adjoint(cls, problem: ConvProblem) -> "Correlation":
+        g, (channel_step, tap_step) = Geometry.of(problem), weight_steps(problem)
+        phases = tuple(map(_adjoint_phases, g.x_size, g.window, g.stride, g.dilation, g.before))
+        swapped = attrs.evolve(
+            g,
+            channels=g.filters,
+            filters=g.channels,
+            x_size=g.y_size,
+            y_size=g.x_size,
+            stride=(1, 1, 1),
+        )
+        return cls(
+            swapped, phases, g.stride, (channel_step, g.depth, tap_step), False, _rows_inside(g)
+        )
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """The outputs of a phase along each axis, at most."""
+        return tuple(map(ceil_div, self.g.y_size, self.y_step))
+
+
+def _rows_inside(g: Geometry) -> float:
+    return share_inside(
+        attrs.evolve(
+            g,
+            window=(*g.window[:2], 1),
+            before=(*g.before[:2], 0),
+            x_size=(*g.x_size[:2], g.span(2, g.y_size[2])),
+        )
+    )
+
+
+def _adjoint_phases(
+    size: int, window: int, stride: int, gap: int, before: int
+) -> tuple[Phase, ...]:
+    """Input i meets output o through tap t if i + before == o * stride + t * gap."""
+    common = math.gcd(stride, gap)
+    phases = {}
+    for least in range(min(window, stride // common)):
+        first, taps = (least * gap - before) % stride, range(least, window, stride // common)[::-1]
+        start, step = (first + before - taps[0] * gap) // stride, gap // common
+        phases[first] = Phase(first, taps, range(start, start + len(taps) * step, step))
+    idle = [Phase(first) for first in range(min(stride, size)) if first not in phases]
+    return *phases.values(), *idle

@@ -1,0 +1,85 @@
+"""Reads and writes the kinds of vectors that `lanes.Lanes` describes."""
+
+import abc
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelry.simd import Pointer, Value, constant, lane_masks, loop, splat
+
+Pass = tuple[Value | int, Callable[[Pointer], Value]]
+"""Its number, and how it loads from a pixel of x."""
+
+
+class Vector(abc.ABC):
+    """One vector of each pixel's sums: it reads `channels` from `c` on, for `filters` from `k`."""
+
+    def __init__(self, whole: tuple[bool, bool], a: Any, number: Value) -> None:
+        self._a, self._lanes, self._whole = a, a.x.lanes, whole[0]
+        self.c, channels, self.k, filters = (a.spans[4 * number + at] for at in range(4))
+        self.channels, self.filters = (
+            constant(self._lanes) if known else count
+            for known, count in zip(whole, (channels, filters))
+        )
+
+    @abc.abstractmethod
+    def passes(self) -> Iterator[Pass]: ...
+
+    def fold(self, sums: Value) -> Value:
+        """The vector whose first lanes are the filters' sums."""
+        return sums
+
+    def unfold(self, pixels: list[Pointer]) -> Iterator[list[Value]]:
+        """`for dy in vector.unfold(...)`: what each lane's products at those pixels weigh."""
+        for (mask,) in lane_masks(self.filters):
+            yield [(pixel + self.k).load(mask) for pixel in pixels]
+
+
+class OfGroups(Vector):
+    def __init__(self, groups: int, channels: int, filters: int, *others: Any) -> None:
+        super().__init__(*others)
+        first = [min(lane // filters, groups - 1) * channels for lane in range(self._lanes)]
+        self._orders = [[lane + channel for lane in first] for channel in range(channels)]
+
+    def passes(self) -> Iterator[Pass]:
+        for (mask,) in lane_masks(self.channels):
+            for number, order in enumerate(self._orders):
+                yield number, lambda pixel: (pixel + self.c).load(mask).shuffle(order)
+
+
+class OfFilters(Vector):
+    def passes(self) -> Iterator[Pass]:
+        for number in loop(self._a.passes):
+            yield number, lambda pixel: splat(pixel[self.c + number])
+
+
+class OfChannels(Vector):
+    def passes(self) -> Iterator[Pass]:
+        for number in loop(self._a.passes):
+            first = number * self._lanes
+            for (mask,) in lane_masks(self.channels if self._whole else self.channels - first):
+                yield number, lambda pixel: (pixel + (self.c + first)).load(mask)
+
+    def fold(self, sums: Value) -> Value:
+        return splat(sums.reduce(operator.add))
+
+    def unfold(self, pixels: list[Pointer]) -> Iterator[list[Value]]:
+        yield [splat(pixel[self.k]) for pixel in pixels]
+
+
+def vector_kind(kind: str, *options: Any) -> Callable[[Any, Value], Vector]:
+    kinds: dict[str, Any] = {"groups": OfGroups, "filters": OfFilters, "channels": OfChannels}
+    return functools.partial(kinds[kind], *options)
+
+
+def weight_places(a: Any, vector: Value, only_own: bool) -> Iterator[tuple[Value, Value]]:
+    """Where each weight of a vector is: among its packed ones, and in w.
+
+    Those that it shares with the vector before it are not its own.
+    """
+    words = a.w_vectors + 3 * vector
+    for lane in loop(words[1] if only_own else 0, words[2]):
+        start = words[0] + a.w_lanes[2 * lane]
+        for row in loop(a.w_lanes[2 * lane + 1]):
+            yield lane + a.w_rows[2 * row], start + a.w_rows[2 * row + 1]

@@ -1,0 +1,167 @@
+"""Plans the walk over the output that all three directions share."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from kernelry.planning.costs import ceil_div, cpu_of, even_block, target_for
+from kernelry.problems import ConvProblem
+from kernelry.solvers import Context, Refusal, Verdict, private, table
+from kernelry_direct.channelwise.correlation import Correlation, Phase
+from kernelry_direct.channelwise.lanes import Lanes
+from kernelry_direct.sliding import LONGEST_SUM, Segments, tile_counts
+
+HEADER = 8
+"""The words of a segment's table that come before its addresses."""
+
+_MOST_TAPS = 32
+_MOST_UNROLLED = 64  # multiplications for each pixel of a tile
+_MOST_ADDRESSES = 1 << 17
+_DEEPEST = 1 << 14
+_STRIP_TILES = 16
+
+
+@attrs.frozen
+class Plan:
+    """Images are walked in strips, row by row, phase by phase. For each row, every segment gets a
+    table of its inputs' addresses, so that tiles need not mind the padding."""
+
+    c: Correlation
+    lanes: Lanes
+    sizes: tuple[int, ...]
+    segments: Segments
+
+    stride: int
+    """The entries in a table from one output's inputs to the next one's."""
+
+    task_vectors: int
+    """So many vectors' weights stay in L2."""
+
+    strip_tiles: int
+    """If a strip is no wider, a small window's rows stay in L1."""
+
+    @classmethod
+    def of(
+        cls, c: Correlation, problem: ConvProblem, context: Context, sizes: tuple[int, ...]
+    ) -> "Plan":
+        g, target, cpu = c.g, target_for(problem, context), cpu_of(context)
+        lanes, stride = Lanes.of(g, target.lanes), g.stride[2]
+        # Under a stride, more taps are under way at once than there are outputs.
+        longest = _MOST_TAPS if stride == 1 else target.registers - sizes[0] - 2
+        longest = min(longest, (_MOST_UNROLLED if lanes.shuffles else LONGEST_SUM) // lanes.passes)
+        chains = [len(phase.taps) for phase in c.phases[2]]
+        segments = Segments.of(chains, max(longest, 1))
+        if c.phases[2][0].inputs.step > 1 or stride >= segments.lengths[0]:
+            segments, stride = Segments.of(chains, 1), 1
+        task_vectors = even_block(
+            lanes.vectors, cpu.l2_bytes // 4 // (lanes.depth * target.vector_bytes)
+        )
+        tile_bytes = sizes[0] * g.stride[2] * g.groups * g.channels * problem.inputs["x"].itemsize
+        strip_tiles = min(cpu.l1_bytes // 6 // tile_bytes, _STRIP_TILES)
+        return cls(c, lanes, sizes, segments, stride, task_vectors, strip_tiles)
+
+    def verdict(self) -> Verdict:
+        if self.lanes.depth > _DEEPEST:
+            return Refusal(f"needs at most {_DEEPEST} products in a lane, got {self.lanes.depth}")
+        most = _MOST_ADDRESSES // self._pitch(self.sizes[0])
+        if self.slots > most:
+            return Refusal(f"needs a window of at most {most} segments, got {self.slots}")
+        return True
+
+    @property
+    def slots(self) -> int:
+        """The segments of a phase, at most."""
+        rows = (max(len(phase.taps) for phase in axis) for axis in self.c.phases[:2])
+        return math.prod(rows) * self.segments.pieces
+
+    @functools.cached_property
+    def columns(self) -> int:
+        """Of a strip."""
+        spare = _MOST_ADDRESSES // self.slots - self._pitch(0)
+        tiles = min(spare // (self.stride * self.sizes[0]), self.strip_tiles)
+        return min(
+            even_block(ceil_div(self.c.grid[2], self.sizes[0]), tiles) * self.sizes[0],
+            self.c.grid[2],
+        )
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.c.grid[2], self.columns)
+
+    @property
+    def lines(self) -> int:
+        """The rows of all strips."""
+        return self.c.g.batch * self.c.grid[0] * self.c.grid[1] * self.strips
+
+    @property
+    def splits(self) -> int:
+        return ceil_div(self.lanes.vectors, self.task_vectors)
+
+    def _pitch(self, columns: int) -> int:
+        """A table is written in whole vectors."""
+        addresses = (columns + self.sizes[-1]) * self.stride + self.segments.lengths[0]
+        return HEADER + 8 * ceil_div(addresses, 8)
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "lanes": self.lanes.option,
+            "sizes": self.sizes,
+            "lengths": self.segments.lengths,
+            "stride": self.stride,
+        }
+
+    def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """For `rows_kernel`, and for `lanes_kernel.weight_places`."""
+        c, g = self.c, self.c.g
+        phases, segments, taps, done = [], list[tuple[int, ...]](), list[list[int]](), 0
+        for phase in itertools.product(*c.phases):
+            bounds = [len(segments)]
+            for length in self.segments.lengths:
+                for inputs, numbers in self._segments(phase, length):
+                    segments.append((*inputs, done * self.lanes.passes))
+                    taps.append(numbers)
+                    done += length
+                bounds.append(len(segments))
+            phases.append([*(axis.first for axis in phase), *bounds])
+        pitch = self._pitch(self.columns)
+        walk = {
+            **g.sizes(),
+            **self.lanes.arguments(),
+            "grid": c.grid,
+            "y_step": c.y_step,
+            "lines": self.lines,
+            "strips": self.strips,
+            "columns": self.columns,
+            "phases": table(phases),
+            "phase_count": len(phases),
+            "segments": table(segments),
+            "x_step": 1 if self.segments.lengths[0] > 1 else g.stride[2],
+            "addresses": private("addresses", self.slots * pitch, "int64"),
+            "pitch": pitch,
+            "line_segments": len(segments)
+            * sum(n for _, n in tile_counts(self.columns, self.sizes)),
+            **self._fresh_inputs(),
+        }
+        return walk, self.lanes.weight_arguments(c, taps)
+
+    def _fresh_inputs(self) -> dict[str, Any]:
+        """The starts of the rows that a line is the first to read."""
+        planes, rows, columns = ({at for p in axis for at in p.inputs} for axis in self.c.phases)
+        stride, left = self.c.g.stride, min(columns)
+        fresh = [(max(planes), row, left) for row in sorted(rows) if row + stride[1] not in rows]
+        halo = min(max(columns) - left, self.columns)
+        return {"fresh": table(fresh), "fresh_count": len(fresh), "halo": halo}
+
+    def _segments(self, phase: tuple[Phase, ...], length: int) -> Iterator[tuple[Any, list[int]]]:
+        """For each: its first input and its taps."""
+        (planes, rows, columns), g = phase, self.c.g
+        for i, plane in zip(planes.taps, planes.inputs):
+            for j, row in zip(rows.taps, rows.inputs):
+                first = (i * g.window[1] + j) * g.window[2]
+                for at in self.segments.starts(len(columns.taps), length):
+                    numbers = [first + tap for tap in columns.taps[at : at + length]]
+                    yield (plane, row, columns.inputs[at]), numbers
