@@ -7,6 +7,7 @@ from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.dots import dot
 from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import Mask, Pointer, lane_masks, zeros
+from kernelry.simd.ordering import keep_order
 from kernelry.simd.values import Operand, Value, fma, maximum, minimum, splat
 
 Filters = Callable[[int, int, Mask], Callable[[Pointer], Value]]
@@ -29,7 +30,9 @@ class Tile:
     def add_product(self, column: Sequence[Pointer], row: Pointer) -> None:
         """Add a column of A times a row of B."""
         vectors = row.load_all(self._vectors)
-        for at, sums in zip(column, self.sums):
+        for number, (at, sums) in enumerate(zip(column, self.sums)):
+            if number and number % 2 == 0:
+                keep_order()
             factor = splat(at[0]) if self._zero_point is None else splat(at[0]) - self._zero_point
             for vector, total in zip(vectors, sums):
                 if self._word:
