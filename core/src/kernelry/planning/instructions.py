@@ -2,11 +2,16 @@
 
 import ctypes
 import functools
+import math
 import os
 import sys
 
-from kernelry.planning.costs import cpu_of
+from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.runtime.target import Target
 from kernelry.solvers import Context, Refusal, Verdict
+
+SIDE = 16
+"""The rows of a register of the matrix unit, and the words in each."""
 
 _ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
@@ -27,12 +32,17 @@ def has_matrix_unit(word: str, context: Context) -> Verdict:
     return _has(feature, feature.upper(), context) and _permission()
 
 
-def dot_cycles(word: str, context: Context) -> float:
+def dot_cycles(word: str, target: Target) -> float:
     """The time of a `simd.dots.dot`, in multiply-adds of floats."""
-    target = cpu_of(context).target
     if word == "int16":
         return 1.15 if target.cpu.startswith("znver") else 1.6
     return 3 if word == "bfloat16" and not target.cpu.startswith("znver") else 1
+
+
+def matrix_cycles(rows: int, columns: int, words: float) -> float:
+    """For a product on the matrix unit, with taking out its sums."""
+    registers = ceil_div(rows, SIDE) * ceil_div(columns, SIDE)
+    return registers * (2 * SIDE * math.ceil(words / SIDE) + 80) + 300
 
 
 def _has(feature: str, title: str, context: Context) -> Verdict:

@@ -42,6 +42,10 @@ def best_width(columns: int, target: Target) -> int:
 
 
 def likely_widths(columns: int, target: Target) -> list[int]:
-    """The widths that are worth timing."""
+    """The widths that are worth timing, the best first."""
     cycles = _cycles_by_width(columns, target)
-    return [v for v in cycles if cycles[v] <= 1.15 * min(cycles.values())]
+    return [
+        v
+        for v in sorted(cycles, key=cycles.__getitem__)
+        if cycles[v] <= 1.15 * min(cycles.values())
+    ]

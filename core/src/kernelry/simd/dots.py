@@ -49,7 +49,9 @@ def dot(kind: str, total: Value, a: Value, b: Value) -> Value:
 
 
 def round_to_bfloat16(values: Value) -> Value:
-    """The bits of 16 float32 values, by the one instruction that AVX-512 BF16 has for it."""
-    name = "llvm.x86.avx512bf16.cvtneps2bf16.512"
-    rounded = call_named(name, ir.VectorType(_BFLOAT16, 16), values.ir)
-    return Value(builder().bitcast(rounded, ir.VectorType(ir.IntType(16), 16)))
+    """The bits of 16 or 32 float32 values, by one instruction of AVX-512 BF16."""
+    lanes = values.ir.type.count
+    parts = [values.shuffle(range(start, start + 16)).ir for start in range(lanes - 16, -1, -16)]
+    name = f"llvm.x86.avx512bf16.{'cvtneps2bf16' if lanes == 16 else 'cvtne2ps2bf16'}.512"
+    rounded = call_named(name, ir.VectorType(_BFLOAT16, lanes), *parts)
+    return Value(builder().bitcast(rounded, ir.VectorType(ir.IntType(16), lanes)))

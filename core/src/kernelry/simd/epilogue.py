@@ -7,7 +7,10 @@ import numpy as np
 
 from kernelry.simd.activations import activate
 from kernelry.simd.memory import Mask, Pointer
-from kernelry.simd.values import Value, intrinsic, maximum, minimum
+from kernelry.simd.values import Value, maximum, minimum
+
+_ROUNDER = 1.5 * 2**23  # Adding it rounds to a whole number, which then is in the low bits.
+_ROUNDER_BITS = np.float32(_ROUNDER).view(np.int32)
 
 
 def finished(
@@ -28,6 +31,7 @@ def finished(
     if "scale" not in a:
         return total
     assert of_filters
-    limits, zero = np.iinfo(y.dtype), a.y_zero[0].to("float32")
-    rounded = intrinsic("roundeven", total.to("float32") * of_filters(a.scale)) + zero
-    return minimum(maximum(rounded, limits.min), limits.max).to("int32")
+    limits, zero = np.iinfo(y.dtype), a.y_zero[0]
+    low, high = ((limit - zero).to("float32") for limit in (limits.min, limits.max))
+    clamped = minimum(maximum(total.to("float32") * of_filters(a.scale), low), high)
+    return (clamped + _ROUNDER).view("int32") + (zero - int(_ROUNDER_BITS))

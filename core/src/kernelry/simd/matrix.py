@@ -88,11 +88,11 @@ class MatrixTile:
         panel: Pointer,
         panel_pitch: Operand,
         depth: Operand,
-        meanwhile: Callable[[], None] | None = None,
+        meanwhile: Callable[[Value], None] | None = None,
     ) -> None:
         """Add rows of A times a panel of B. The depth is a multiple of `SIDE`.
 
-        The vector units are idle during this, and can do some other work `meanwhile`.
+        The vector units are idle during this, and can do some other work `meanwhile(k)`.
         """
         for k in loop(0, depth, SIDE):
             for register, (i, j) in enumerate(self._cells):
@@ -102,4 +102,4 @@ class MatrixTile:
                     self._unit.load(_RIGHT + j, panel + (k * panel_pitch + SIDE * j), panel_pitch)
                 self._unit.multiply(self._word, register, _LEFT + i, _RIGHT + j)
             if meanwhile:
-                meanwhile()
+                meanwhile(k)

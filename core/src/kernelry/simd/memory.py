@@ -96,7 +96,7 @@ class Pointer:
             value = value.to("float32")
         if self.dtype != "bfloat16":
             return value.to(self._stored).ir
-        if value.lanes == 16 and target().has("avx512bf16"):
+        if value.lanes in (16, 32) and target().has("avx512bf16"):
             return round_to_bfloat16(value.to("float32")).ir
         bits = value.to("float32").view("int32")
         rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even

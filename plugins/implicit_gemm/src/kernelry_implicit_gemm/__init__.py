@@ -7,6 +7,7 @@ from kernelry.solvers import hookimpl
 from kernelry_implicit_gemm.indirect import Indirect
 from kernelry_implicit_gemm.weights import IndirectBackwardWeights
 from kernelry_implicit_gemm.words import Amx, Dot, Pairs
+from kernelry_implicit_gemm.words_backward import WordsBackwardData
 
 
 @hookimpl
@@ -16,5 +17,5 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    both_ways = [Indirect(), Dot(), Amx()]
-    return [*both_ways, *map(BackwardData, both_ways), Pairs(), IndirectBackwardWeights()]
+    indirect = [Indirect(), BackwardData(Indirect()), IndirectBackwardWeights()]
+    return [*indirect, Pairs(), Dot(), Amx(), WordsBackwardData(Dot()), WordsBackwardData(Amx())]

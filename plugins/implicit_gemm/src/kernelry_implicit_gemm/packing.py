@@ -8,6 +8,7 @@ import numpy as np
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import Geometry, bias_of, zeros
+from kernelry.planning.products import channels_adjacent
 from kernelry.problems import ConvProblem
 from kernelry.problems.tensor import numpy_dtype
 from kernelry.solvers import Context, Kernel, NativeStep, operands, packed, private, table
@@ -43,7 +44,10 @@ def pack_words(
         "columns": private(
             "columns", (1 + ceil_div(g.depth * itemsize, 4) + lanes, lanes), "int32"
         ),
-        "recipes": table(_recipes(problem, fold_of(word), steps, lanes), "int32"),
+        "recipes": table(_recipes(problem, rows, fold_of(word), lanes), "int32"),
+        "whole_words": channels_adjacent(given["w"].tensor)
+        and 2 * rows == g.depth
+        and not rows % lanes,
     }
     if problem.integers:
         arguments |= {
@@ -74,14 +78,20 @@ def packing_seconds(vectors: int, word: str, context: Context) -> float:
     return costs.seconds(cycles, costs.memory_cycles(nbytes, nbytes, context))
 
 
-def _recipes(problem: ConvProblem, fold: int, steps: int, lanes: int) -> np.ndarray:
+def in_words(values: np.ndarray, g: Geometry, rows: int, fold: int, filler: int) -> np.ndarray:
+    """A value for each [tap][channel], as the `fold` that belong to each of a panel's rows."""
+    runs = values.reshape(math.prod(g.window[:2]), -1)
+    words = np.full((len(runs), rows // len(runs) * fold), filler)
+    words[:, : runs.shape[1]] = runs
+    return words.reshape(rows, fold)
+
+
+def _recipes(problem: ConvProblem, rows: int, fold: int, lanes: int) -> np.ndarray:
     """For each word: its row in a panel, and the bytes of `columns` at which its values are."""
     g, itemsize = Geometry.of(problem), problem.inputs["w"].itemsize
     order = np.arange(g.depth)
     places = order if problem.w_channels_last else order.reshape(g.channels, -1).T
-    column, byte = np.divmod(itemsize * places.reshape(math.prod(g.window[:2]), -1), 4)
-    offsets = np.zeros((len(column), steps * fold), np.int32)
-    offsets[:, : column.shape[1]] = 4 * lanes * (1 + column) + byte + itemsize - 4
-    words = offsets.reshape(-1, fold)
-    rows = np.argsort(words[:, 0], kind="stable")  # so that the columns are read in their order
-    return np.column_stack([rows, words[rows]])
+    column, byte = np.divmod(itemsize * places, 4)
+    words = in_words(4 * lanes * (1 + column) + byte + itemsize - 4, g, rows, fold, 0)
+    turns = np.argsort(words[:, 0], kind="stable")  # so that the columns are read in their order
+    return np.column_stack([turns, words[turns]])

@@ -9,7 +9,8 @@ import attrs
 from kernelry.planning import costs, instructions, tiles
 from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry, zeros
-from kernelry.planning.panels import share_work
+from kernelry.planning.instructions import SIDE
+from kernelry.planning.panels import share_work, wish_arguments
 from kernelry.planning.products import flat_geometry, is_matrix
 from kernelry.planning.solver import ChannelsLastSolver
 from kernelry.problems import ConvProblem
@@ -23,10 +24,9 @@ from kernelry.solvers import (
     hookimpl,
     private,
 )
-from kernelry_implicit_gemm.lines import Bands
+from kernelry_implicit_gemm.lines import Bands, idle_columns
 from kernelry_implicit_gemm.packing import fold_of, leaves_w_zero, pack_words, packing_seconds
 
-_SIDE = 16  # of the matrix unit's registers, in words
 _MOST_LINE_BYTES = 1 << 20
 
 
@@ -79,9 +79,17 @@ class WordSolver(ChannelsLastSolver[WordConfig]):
             WordConfig, itertools.product(self.widths(problem, context), pixels)
         )
 
+    def overlaps(self, problem: ConvProblem) -> bool:
+        """Whether the cells of a line do."""
+        return False
+
+    def pitch(self, problem: ConvProblem) -> int:
+        """The words from one cell to the next."""
+        return self.steps(problem)
+
     def _bands(self, problem: ConvProblem, context: Context, pixels: int) -> Bands:
-        room = min(cpu_of(context).l2_bytes // 2, _MOST_LINE_BYTES) // (4 * self.steps(problem))
-        return Bands.of(flat_geometry(problem), pixels, room, 2 * self.side)
+        room = min(cpu_of(context).l2_bytes // 2, _MOST_LINE_BYTES) // (4 * self.pitch(problem))
+        return Bands.of(flat_geometry(problem), self.overlaps(problem), pixels, room, 2 * self.side)
 
     def _in_place(self, problem: ConvProblem) -> bool:
         """Whether x is made of such lines already."""
@@ -90,20 +98,16 @@ class WordSolver(ChannelsLastSolver[WordConfig]):
         return is_matrix(g) and whole and word == problem.dtype
 
     def seconds(self, problem: ConvProblem, context: Context, config: WordConfig) -> float:
-        g, lanes, word = (
-            Geometry.of(problem),
-            target_for(problem, context).lanes,
-            self.word(problem),
-        )
-        bands, steps = self._bands(problem, context, config.pixels), self.steps(problem)
-        depth, pixels = (
-            g.window[0] * g.window[1] * steps,
-            ceil_div(g.batch * g.y_pixels, bands.count),
-        )
-        copies = 1 if g.groups == g.dilation[2] == 1 else g.window[2]
-        cell = copies * (3 + 40 / lanes * ceil_div(steps, 16 * copies))
+        bands, word = self._bands(problem, context, config.pixels), self.word(problem)
+        g, lanes = bands.g, target_for(problem, context).lanes
+        depth = g.window[0] * g.window[1] * self.steps(problem)
+        pixels = ceil_div(g.batch * g.y_pixels, bands.count)
         band = self.cycles(problem, context, config.vectors, pixels) + 200
-        band += 0 if self._in_place(problem) else bands.cells * cell
+        if not self._in_place(problem):
+            copies = 1 if bands.contiguous else g.window[2]
+            band += (
+                bands.cells * copies * (3 + 40 / lanes * ceil_div(self.pitch(problem), 16 * copies))
+            )
         band += pixels * (10 + 2 * depth / lanes) * leaves_w_zero(problem, word)
         seconds = costs.streaming_seconds(problem, context, g.groups * bands.count * band)
         if context.prepared:
@@ -112,36 +116,34 @@ class WordSolver(ChannelsLastSolver[WordConfig]):
         return seconds + packing_seconds(vectors * depth, word, context)
 
     def solve(self, problem: ConvProblem, context: Context, config: WordConfig) -> Solution:
-        word, steps = self.word(problem), self.steps(problem)
+        g, word, steps = Geometry.of(problem), self.word(problem), self.steps(problem)
         weights, pack = pack_words(problem, context, word, config.vectors, steps)
-        g = flat_geometry(problem)
-        total, panels = g.batch * g.y_pixels, g.groups * weights["panels"]
-        blocks, _ = share_work(total, config.pixels, panels, context.threads)
-        bands = self._bands(problem, context, max(ceil_div(total, blocks), 2 * self.side))
-        # An odd number of cache lines, so that the rows of a register fall in different sets.
-        pitch = steps | _SIDE if self.side > 1 else steps
+        bands, panels = self._bands(problem, context, config.pixels), g.groups * weights["panels"]
+        if context.threads > 1:
+            total = g.batch * bands.g.y_pixels
+            blocks, _ = share_work(total, config.pixels, panels, context.threads)
+            bands = self._bands(problem, context, max(ceil_div(total, blocks), 2 * self.side))
+        _, splits = share_work(bands.count, 1, panels, context.threads)
+        lines = (bands.cells + self.side) * self.pitch(problem) + steps + 32
         arguments = {
             **({"x_zero": zeros(1, "int32")} if problem.integers else {}),
             **g.arguments(problem),
             **weights,
             **bands.arguments(),
-            "blocks": bands.count,
-            "splits": share_work(bands.count, 1, panels, context.threads)[1],
-            "segments": g.window[0] * g.window[1],
+            **wish_arguments(problem, cpu_of(context).l2_bytes),
+            "splits": splits,
             "steps": steps,
-            "pitch": pitch,
+            "pitch": self.pitch(problem),
             "in_place": self._in_place(problem),
-            "lines": private("lines", (bands.cells + self.side - 1) * pitch + 32, "int32"),
-            "places": private("places", bands.pixels + 8, "int64"),
+            "lines": private("lines", lines, "int32"),
+            "places": private("places", bands.pixels + 2 * SIDE, "int64"),
             "window_sums": private("window_sums", bands.pixels, "int32"),
         }
         options = {"word": word, "activation": problem.activation}
-        tile = self.tile(problem, context, config.vectors)
+        options |= self.tile(problem, context, config.vectors)
         seconds = self.seconds(problem, attrs.evolve(context, prepared=True), config)
-        kernel = Kernel(self.factory, options | tile, problem.sum_dtype)
-        return Solution(
-            [NativeStep(kernel, arguments, bands.count * arguments["splits"], seconds)], [pack]
-        )
+        kernel = Kernel(self.factory, options, problem.sum_dtype)
+        return Solution([NativeStep(kernel, arguments, bands.count * splits, seconds)], [pack])
 
 
 class Dot(WordSolver):
@@ -155,12 +157,7 @@ class Dot(WordSolver):
         return _is_narrow(problem) and instructions.has_dot_product(self.word(problem), context)
 
     def widths(self, problem: ConvProblem, context: Context) -> list[int]:
-        filters, target = Geometry.of(problem).filters, target_for(problem, context)
-        return list(
-            dict.fromkeys(
-                [tiles.best_width(filters, target), *tiles.likely_widths(filters, target)]
-            )
-        )
+        return tiles.likely_widths(Geometry.of(problem).filters, target_for(problem, context))
 
     def tile(self, problem: ConvProblem, context: Context, vectors: int) -> dict[str, int]:
         rows = tiles.tile_rows(vectors, target_for(problem, context), self.spare_registers)
@@ -169,7 +166,7 @@ class Dot(WordSolver):
     def cycles(self, problem: ConvProblem, context: Context, vectors: int, pixels: int) -> float:
         g, target = Geometry.of(problem), target_for(problem, context)
         steps = g.window[0] * g.window[1] * self.steps(problem)
-        depth = round(steps * instructions.dot_cycles(self.word(problem), context)) + 4
+        depth = round(steps * instructions.dot_cycles(self.word(problem), target)) + 4
         return tiles.product_cycles(pixels, g.filters, depth, vectors, target)
 
 
@@ -192,15 +189,28 @@ class Amx(WordSolver):
 
     name = "implicit_gemm.amx"
     factory = "kernelry_implicit_gemm.words_kernel:matrix_kernel"
-    side = _SIDE
+    side = SIDE
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
         return _is_narrow(problem) and instructions.has_matrix_unit(self.word(problem), context)
 
+    def overlaps(self, problem: ConvProblem) -> bool:
+        """The unit is so quick that some idle columns cost less than the copies that they save."""
+        g = Geometry.of(problem)
+        whole_lines = g.channels % (SIDE * fold_of(self.word(problem))) == 0
+        return whole_lines and g.dilation[2] == 1 and 0 < 10 * idle_columns(g) <= g.y_size[2]
+
+    def pitch(self, problem: ConvProblem) -> int:
+        """If it can be, an odd number of cache lines: a register's rows then fall in many sets."""
+        g = Geometry.of(problem)
+        if self.overlaps(problem):
+            return g.stride[2] * g.channels // fold_of(self.word(problem))
+        return self.steps(problem) | SIDE
+
     def widths(self, problem: ConvProblem, context: Context) -> list[int]:
-        registers = 2 if Geometry.of(problem).filters > _SIDE else 1
-        return [registers * _SIDE // target_for(problem, context).lanes]
+        registers = 2 if Geometry.of(problem).filters > SIDE else 1
+        return [registers * SIDE // target_for(problem, context).lanes]
 
     def tile(self, problem: ConvProblem, context: Context, vectors: int) -> dict[str, int]:
         return {"vectors": vectors}
@@ -208,7 +218,7 @@ class Amx(WordSolver):
     def cycles(self, problem: ConvProblem, context: Context, vectors: int, pixels: int) -> float:
         g = Geometry.of(problem)
         depth = g.window[0] * g.window[1] * self.steps(problem)
-        return ceil_div(pixels, _SIDE) * ceil_div(g.filters, _SIDE) * (2 * depth + 80) + 300
+        return instructions.matrix_cycles(pixels, g.filters, depth)
 
 
 def _is_narrow(problem: ConvProblem) -> Verdict:
