@@ -8,6 +8,8 @@ import pytest
 
 import kernelry as kr
 from emulated_unit import emulated
+from hardware import skip_unless_it_runs_here
+from kernelry_gemm.pairs import AmxBackwardWeights
 from kernelry.planning import instructions
 from kernelry.problems import ConvProblem, Integers
 from kernelry.runtime.cpu import Cpu
@@ -45,10 +47,47 @@ class EmulatedAmx(Amx):
         return emulated(super().solve(problem, context, config))
 
 
+class EmulatedAmxBackwardWeights(AmxBackwardWeights):
+    name = "toy.amx_backward_weights"
+
+    @hookimpl
+    def is_applicable(self, problem):
+        return problem.forward.dtype == "bfloat16"
+
+    @hookimpl
+    def get_solution(self, problem, context, config):
+        return emulated(super().get_solution(problem, context, config))
+
+
+def test_the_weight_gradient_on_the_matrix_unit_conforms_on_an_emulation(install):
+    install(EmulatedAmxBackwardWeights())
+    cases = check_solver("toy", effort=Effort(problems=60, cases=2, kernels=4))
+    assert {case.problem.forward.channels_last for case in cases} == {False, True}
+
+
 def test_the_kernel_for_the_matrix_unit_conforms_on_an_emulation(install):
     install(EmulatedAmx())
     cases = check_solver("toy.amx", effort=Effort(problems=60, cases=2, kernels=8))
     assert {case.problem.sum_dtype for case in cases} == {"float32", "int32"}
+
+
+@pytest.mark.parametrize("name", ["toy.amx", "implicit_gemm.amx"])
+def test_cells_that_overlap_conform(name, install):
+    install(EmulatedAmx())
+    skip_unless_it_runs_here(name)
+    layers = [
+        ConvProblem.of(x, (20, 64, *window), padding=1, channels_last=True, **options)
+        for x, window, options in [
+            ((3, 64, 9, 21), (3, 3), {}),
+            ((2, 64, 7, 131), (2, 5), {"stride": 2}),
+            ((2, 128, 1000), (4,), {"groups": 2}),
+            ((1, 64, 3, 4, 97), (2, 3, 3), {}),
+        ]
+    ]
+    signed = {"dtype": "int8", "integers": Integers("uint8", x_zero=True, w_zero=True)}
+    problems = [attrs.evolve(p, **kind) for p in layers for kind in ({"dtype": "bfloat16"}, signed)]
+    assert all(map(Amx().overlaps, problems))
+    check_solver(name, problems)
 
 
 @pytest.mark.parametrize(

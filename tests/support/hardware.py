@@ -6,7 +6,7 @@ from kernelry.problems import ConvBackwardData, ConvBackwardWeights, ConvProblem
 from kernelry.solvers.registry import installed
 from kernelry.tuning.choose import context_for
 
-SPECIAL = "implicit_gemm.dot", "implicit_gemm.amx"
+SPECIAL = "implicit_gemm.dot", "implicit_gemm.amx", "gemm.dot", "gemm.amx"
 """How their names begin."""
 
 _HALF = ConvProblem.of((1, 8, 8), (8, 8, 3), dtype="bfloat16", channels_last=True)

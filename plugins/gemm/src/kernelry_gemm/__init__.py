@@ -5,6 +5,7 @@ from pathlib import Path
 from kernelry.solvers import hookimpl
 from kernelry_gemm.bias import BackwardBias
 from kernelry_gemm.col2im import Col2im
+from kernelry_gemm.pairs import AmxBackwardWeights, DotBackwardWeights
 from kernelry_gemm.pixels import Im2col, Pointwise
 from kernelry_gemm.planes import Planes
 from kernelry_gemm.weights import Im2colBackwardWeights, PointwiseBackwardWeights
@@ -25,4 +26,6 @@ def get_solvers() -> list[object]:
         Im2colBackwardWeights(),
         Col2im(),
         BackwardBias(),
+        DotBackwardWeights(),
+        AmxBackwardWeights(),
     ]
