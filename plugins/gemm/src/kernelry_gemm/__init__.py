@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
 from kernelry_gemm.bias import BackwardBias
 from kernelry_gemm.col2im import Col2im
@@ -28,4 +29,5 @@ def get_solvers() -> list[object]:
         BackwardBias(),
         DotBackwardWeights(),
         AmxBackwardWeights(),
+        BackwardData(Planes()),
     ]
