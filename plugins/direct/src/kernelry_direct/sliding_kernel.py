@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from kernelry.simd import Pointer, Tile, Value, Variable, fma, loop, minimum, when
+from kernelry.simd.dots import dot
 from kernelry.simd.memory import zeros
 
 T = TypeVar("T")
@@ -46,12 +47,29 @@ def _products(size: int, taps: int, stride: int, read: Read) -> Iterator[tuple[V
                 yield vector, output, tap
 
 
+def input_of(a: Any, values: Value) -> Value:
+    """What is multiplied for values of x."""
+    return values - a.x_zero[0] if "x_zero" in a else values
+
+
+def weight_of(a: Any, value: Value, k: Value) -> Value:
+    """What is multiplied for a value of filter k. An integer becomes a pair of int16, the other
+    of which is zero: pairs multiply faster than int32 do."""
+    if value.is_float:
+        return value
+    return (value - a.w_zero[k] if "w_zero" in a else value) & 0xFFFF
+
+
+def _add_product(total: Value, x: Value, weight: Value) -> Value:
+    return fma(x, weight, total) if total.is_float else dot("int16", total, x, weight)
+
+
 def add_to_outputs(tile: Tile, taps: int, stride: int, read: Read, weight: Read) -> None:
     """Add a segment's products. From one output to the next, the inputs move on by `stride`."""
     weight = functools.cache(weight)  # Each is loaded when it is first needed.
     for vector, output, tap in _products(len(tile.sums), taps, stride, read):
         (total,) = tile.sums[output]
-        total.value = fma(vector, weight(tap), total.value)
+        total.value = _add_product(total.value, vector, weight(tap))
 
 
 def tap_sums(dy: list[Value], taps: int, stride: int, read: Read) -> Iterator[tuple[int, Value]]:

@@ -14,6 +14,7 @@ from kernelry.simd import (
     loop,
     minimum,
     select,
+    splat,
     staged,
 )
 from kernelry.simd.memory import zeros
@@ -25,9 +26,11 @@ from kernelry_direct.sliding_kernel import (
     add_to_outputs,
     clear,
     in_levels,
+    input_of,
     places_backwards,
     tap_sums,
     tiles,
+    weight_of,
 )
 
 
@@ -36,17 +39,20 @@ def _has_nan(vector: Value) -> Value:
 
 
 def pack_kernel(target: Target) -> KernelFunction:
-    """A task is a vector. It also notes whether any of its weights is infinite or NaN."""
+    """A task is a vector, and notes whether any of its weights is infinite or NaN. The first
+    also makes a pixel of padding."""
 
     @staged
     def pack(a: Any, vector: Value) -> None:
         packed, nothing = a.packed + vector * a.depth * target.lanes, Variable(zeros())
         clear(packed, a.depth * target.lanes)
-        for here, there in weight_places(a, vector, only_own=False):
-            packed[here] = a.w[there]
+        for start, here, there in weight_places(a, vector, only_own=False):
+            packed[here] = weight_of(a, a.w[there], start // a.filter_step)
         for row in loop(a.depth):
             nothing.value += (packed + row * target.lanes).load() * 0
         a.not_finite[vector] = _has_nan(nothing.value).to("int64")
+        for at in loop(0, select(vector == 0, a.pixel_step, 0), target.lanes):
+            (a.zeros + at).store(splat(a.x_zero[0]) if "x_zero" in a else zeros())
 
     return lambda a, task, thread: pack(a, task)
 
@@ -67,17 +73,14 @@ def correlate_kernel(
             for step, load in vector.passes():
                 rows = number * a.depth + segment.weights + step * segment.taps
 
-                def weight(tap: int) -> Value:
-                    weights = (a.packed + rows * target.lanes + tap * target.lanes).load()
-                    return (
-                        select(segment.table[tap] == a.zeros.address, 0, weights)
-                        if careful
-                        else weights
-                    )
+                def read(at: int) -> Value:
+                    return input_of(a, load(segment.pixel(at)))
 
-                add_to_outputs(
-                    tile, segment.taps, walk.stride, lambda at: load(segment.pixel(at)), weight
-                )
+                def weight(tap: int) -> Value:
+                    values = (a.packed + (rows + tap) * target.lanes).load()
+                    return select(segment.is_padding(a, tap), 0, values) if careful else values
+
+                add_to_outputs(tile, segment.taps, walk.stride, read, weight)
         for (total,) in tile.sums:
             total.value = vector.fold(total.value)
         step = a.groups * a.filters
@@ -151,7 +154,7 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
                         add_tile(a, row, bounds, first, size, start + at, a.sums + at * pitch)
             for fresh in branch(done == 0):
                 for at in loop(vectors):
-                    for here, there in weight_places(a, start + at, only_own=True):
+                    for _, here, there in weight_places(a, start + at, only_own=True):
                         total = a.sums[at * pitch + here]
                         partial[there] = total if fresh else partial[there] + total
 

@@ -73,8 +73,8 @@ def vector_kind(kind: str, *options: Any) -> Callable[[Any, Value], Vector]:
     return functools.partial(kinds[kind], *options)
 
 
-def weight_places(a: Any, vector: Value, only_own: bool) -> Iterator[tuple[Value, Value]]:
-    """Where each weight of a vector is: among its packed ones, and in w.
+def weight_places(a: Any, vector: Value, only_own: bool) -> Iterator[tuple[Value, ...]]:
+    """For each weight of a vector: where its lane starts in w, its packed place and that in w.
 
     Those that it shares with the vector before it are not its own.
     """
@@ -82,4 +82,4 @@ def weight_places(a: Any, vector: Value, only_own: bool) -> Iterator[tuple[Value
     for lane in loop(words[1] if only_own else 0, words[2]):
         start = words[0] + a.w_lanes[2 * lane]
         for row in loop(a.w_lanes[2 * lane + 1]):
-            yield lane + a.w_rows[2 * row], start + a.w_rows[2 * row + 1]
+            yield start, lane + a.w_rows[2 * row], start + a.w_rows[2 * row + 1]

@@ -41,6 +41,9 @@ class Segment:
     def pixel(self, at: int) -> Pointer:
         return Pointer.at(self.table[at], self.dtype)
 
+    def is_padding(self, a: Any, at: int) -> Value:
+        return self.table[at] == a.zeros.address
+
 
 @attrs.frozen
 class Walk:

@@ -3,12 +3,12 @@
 import functools
 from typing import Any
 
-from kernelry.planning import costs, layouts
+from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, cpu_of
 from kernelry.planning.geometry import bias_of, zeros
 from kernelry.planning.panels import share_work, wish_arguments
 from kernelry.planning.partials import Partials
-from kernelry.planning.solver import needs_floats
+from kernelry.planning.solver import ChannelsLastSolver
 from kernelry.problems import ConvBackwardData, ConvBackwardWeights, ConvProblem, Problem
 from kernelry.solvers import (
     Buffer,
@@ -41,31 +41,22 @@ _LITTLE_PADDING = 0.9
 _SHALLOW = 16  # products in a lane
 
 
-class Channelwise(SlidingSolver):
-    """Channels first, it transposes."""
+class Channelwise(SlidingSolver, ChannelsLastSolver[TileConfig]):
+    """Loads each input once for all the taps of a window's row."""
 
     name = "direct.channelwise"
-    primitive = "conv"
-    extras = ("residual", "cropping")
     version = 2
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
-        plan = _plan(problem, context, self.get_default_config(problem, context))
-        return needs_floats(problem) and plan.verdict()
+        return _plan(problem, context, self.get_default_config(problem, context)).verdict()
 
-    @hookimpl
-    def estimate_seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
-        transposing = layouts.transposing_seconds(problem, context)
-        return _correlating_seconds(problem, context, config) + transposing
+    def seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
+        return _correlating_seconds(problem, context, config)
 
-    @hookimpl
-    def get_solution(self, problem: ConvProblem, context: Context, config: TileConfig) -> Solution:
-        def solve(piece: ConvProblem) -> Solution:
-            buffers = {"bias": bias_of(piece), **operands(piece)}
-            return _correlate(piece, context, config, buffers, piece.activation)
-
-        return layouts.through_channels_last(problem, context, solve)
+    def solve(self, problem: ConvProblem, context: Context, config: TileConfig) -> Solution:
+        buffers = {"bias": bias_of(problem), **operands(problem)}
+        return _correlate(problem, context, config, buffers, problem.activation)
 
 
 class ChannelwiseAdjoint(SlidingSolver):
@@ -180,14 +171,18 @@ def _correlate(
 ) -> Solution:
     plan = _plan(problem, context, config)
     lanes, (walk, places), dtype = plan.lanes, plan.arguments(), problem.sum_dtype
+    pixel_step = plan.c.g.groups * plan.c.g.channels
     weights = {
         "packed": packed("weights", lanes.vectors * lanes.depth * lanes.width, dtype),
         "not_finite": packed("not_finite", lanes.vectors, "int64"),
+        "zeros": packed("padding", pixel_step + lanes.width, problem.dtype),
         "depth": lanes.depth,
     }
+    constants = {name: buffers[name] for name in ("w", "w_zero", "x_zero") if name in buffers}
+    steps = {"pixel_step": pixel_step, "filter_step": plan.c.w_steps[0]}
     pack = NativeStep(
         Kernel(f"{_KERNELS}:pack_kernel", {}, dtype),
-        {**weights, **places, "w": buffers.pop("w")},
+        {**weights, **places, **constants, **steps},
         lanes.vectors,
         costs.seconds(moving_cycles(plan)),
     )
@@ -198,8 +193,7 @@ def _correlate(
     arguments = {
         **walk,
         **weights,
-        **buffers,
-        "zeros": zeros(plan.c.g.groups * plan.c.g.channels, problem.dtype),
+        **{name: buffer for name, buffer in buffers.items() if name not in ("w", "w_zero")},
         "blocks": blocks,
         "splits": splits,
         **level_arguments(

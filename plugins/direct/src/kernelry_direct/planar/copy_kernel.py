@@ -4,9 +4,9 @@ import functools
 from typing import Any
 
 from kernelry.simd import Pointer, Value, branch, iota, loop, outlined, select, when
-from kernelry.simd.windows import copy_padded, input_position
+from kernelry.simd.windows import PaddedRun, input_position
 from kernelry_direct.bands_kernel import Band
-from kernelry_direct.sliding_kernel import clear
+from kernelry_direct.sliding_kernel import clear, input_of
 
 
 def _load_every(row: Pointer, stride: int) -> Value:
@@ -24,11 +24,13 @@ def _copy_row(a: Any, copy: Pointer, row: Value, left: Value, count: Value, stri
     """If x goes on for long enough, what lies beyond the row is copied too: that needs no masks."""
     start, size = row + left, a.batch * a.groups * a.channels * a.x_pixels
     for plain in branch(stride > 0 and (start >= 0) & (start + count * stride <= size)):
-        if plain:
-            for at in loop(0, count, copy.lanes):
-                (copy + at).store(_load_every(a.x + (start + at * stride), stride))
-        else:
-            copy_padded(copy, a.x + row, left, a.stride[2], a.x_size[2], count, int(stride == 1))
+        for at in loop(0, count, copy.lanes):
+            if plain:
+                values = _load_every(a.x + (start + at * stride), stride)
+            else:
+                run = PaddedRun(left + at * a.stride[2], a.stride[2], a.x_size[2], int(stride == 1))
+                values = run.load(a.x + row)
+            (copy + at).store(input_of(a, values))
 
 
 def _clear_sides(a: Any, copy: Pointer, rows: Value, left: Value, count: Value) -> None:

@@ -34,6 +34,7 @@ from kernelry_direct.sliding_kernel import (
     places_backwards,
     tap_sums,
     tiles,
+    weight_of,
 )
 
 
@@ -97,7 +98,9 @@ def planar_kernel(
         tile, segments = Tile(size, 1), _segments(a, lengths, line.inputs + first * slide, slide)
         for taps, read, place in in_levels(a, tile, segments):
             w = a.w + k * a.depth + place
-            add_to_outputs(tile, taps, 1, read, lambda tap: splat(w[tap * a.tap_step]))
+            add_to_outputs(
+                tile, taps, 1, read, lambda tap: splat(weight_of(a, w[tap * a.tap_step], k))
+            )
         places = places_backwards(tile, first, line.count, sizes[-1])
         targets = [y + line.pixel + place * a.y_slide for place in places]
         _expect(a, targets)

@@ -8,7 +8,6 @@ from kernelry.planning.costs import ceil_div, even_block, target_for
 from kernelry.planning.geometry import Geometry, bias_of
 from kernelry.planning.panels import share_work
 from kernelry.planning.partials import Partials
-from kernelry.planning.solver import needs_floats
 from kernelry.problems import ConvBackwardWeights, ConvProblem, Problem
 from kernelry.solvers import (
     Context,
@@ -47,8 +46,7 @@ class Planar(SlidingSolver):
 
     @hookimpl
     def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
-        config = self.get_default_config(problem, context)
-        return needs_floats(problem) and _verdict(problem, context, config, MOST_COPIED)
+        return _verdict(problem, context, self.get_default_config(problem, context), MOST_COPIED)
 
     @hookimpl
     def estimate_seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
