@@ -52,12 +52,12 @@ def input_of(a: Any, values: Value) -> Value:
     return values - a.x_zero[0] if "x_zero" in a else values
 
 
-def weight_of(a: Any, value: Value, k: Value) -> Value:
-    """What is multiplied for a value of filter k. An integer becomes a pair of int16, the other
-    of which is zero: pairs multiply faster than int32 do."""
-    if value.is_float:
-        return value
-    return (value - a.w_zero[k] if "w_zero" in a else value) & 0xFFFF
+def weight_of(values: Value, zero_point: Value | None) -> Value:
+    """What is multiplied for values of w. An integer becomes a pair of int16, the other of which
+    is zero: pairs multiply faster than int32 do."""
+    if values.is_float:
+        return values
+    return (values if zero_point is None else values - zero_point) & 0xFFFF
 
 
 def _add_product(total: Value, x: Value, weight: Value) -> Value:

@@ -25,9 +25,3 @@ def walk_cycles(plan: Plan, of_weights: bool) -> float:
     tables = sum(segments.values()) * (15 * plan.strips + c.grid[2] * plan.stride / 4)
     pointing = tables + 40 * phases * plan.strips
     return plan.lines / plan.strips * (lanes.vectors * line + plan.splits * pointing)
-
-
-def moving_cycles(plan: Plan) -> float:
-    """For packing all weights, or for unpacking their gradients."""
-    g, lanes = plan.c.g, plan.lanes
-    return 1.3 * g.groups * g.filters * g.depth + lanes.vectors * (2 * lanes.depth + 80)

@@ -1,6 +1,5 @@
 """The kernels: one for convolutions and their data gradients, one for the weight gradient."""
 
-import operator
 from typing import Any
 
 from kernelry.runtime.target import Target
@@ -13,14 +12,15 @@ from kernelry.simd import (
     branch,
     loop,
     minimum,
+    outlined,
     select,
-    splat,
     staged,
 )
 from kernelry.simd.memory import zeros
 from kernelry.simd.panels import share
 from kernelry.simd.tile import column_filters
-from kernelry_direct.channelwise.lanes_kernel import vector_kind, weight_places
+from kernelry_direct.channelwise.lanes_kernel import vector_kind
+from kernelry_direct.channelwise.packing_kernel import has_nan, unpack
 from kernelry_direct.channelwise.rows_kernel import Row, Walk
 from kernelry_direct.sliding_kernel import (
     add_to_outputs,
@@ -30,31 +30,7 @@ from kernelry_direct.sliding_kernel import (
     places_backwards,
     tap_sums,
     tiles,
-    weight_of,
 )
-
-
-def _has_nan(vector: Value) -> Value:
-    return vector.reduce(operator.add) != 0
-
-
-def pack_kernel(target: Target) -> KernelFunction:
-    """A task is a vector, and notes whether any of its weights is infinite or NaN. The first
-    also makes a pixel of padding."""
-
-    @staged
-    def pack(a: Any, vector: Value) -> None:
-        packed, nothing = a.packed + vector * a.depth * target.lanes, Variable(zeros())
-        clear(packed, a.depth * target.lanes)
-        for start, here, there in weight_places(a, vector, only_own=False):
-            packed[here] = weight_of(a, a.w[there], start // a.filter_step)
-        for row in loop(a.depth):
-            nothing.value += (packed + row * target.lanes).load() * 0
-        a.not_finite[vector] = _has_nan(nothing.value).to("int64")
-        for at in loop(0, select(vector == 0, a.pixel_step, 0), target.lanes):
-            (a.zeros + at).store(splat(a.x_zero[0]) if "x_zero" in a else zeros())
-
-    return lambda a, task, thread: pack(a, task)
 
 
 def correlate_kernel(
@@ -120,7 +96,7 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
             for at in loop(row.count):
                 for (dy,) in vector_of(a, number).unfold([pixel_of(a, row, at)]):
                     nothing.value += dy * 0
-        return (a.much_padding == 0) | _has_nan(nothing.value)
+        return (a.much_padding == 0) | has_nan(nothing.value)
 
     def add_tile(
         a: Any, row: Row, bounds: Any, first: Value, size: int, number: Value, sums: Pointer
@@ -152,10 +128,7 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
                 for first, size in tiles(row.count, walk.sizes):
                     for at in loop(vectors):
                         add_tile(a, row, bounds, first, size, start + at, a.sums + at * pitch)
-            for fresh in branch(done == 0):
-                for at in loop(vectors):
-                    for _, here, there in weight_places(a, start + at, only_own=True):
-                        total = a.sums[at * pitch + here]
-                        partial[there] = total if fresh else partial[there] + total
+            for at in loop(vectors):
+                outlined(unpack, a, start + at, a.sums + at * pitch, partial, done == 0)
 
     return lambda a, task, thread: add_part(a, task)

@@ -1,4 +1,4 @@
-"""What a vector's lanes hold, and which weights belong to them."""
+"""What a vector's lanes hold."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import Geometry
 from kernelry.solvers import table
-from kernelry_direct.channelwise.correlation import Correlation
 
 _FOLDING = 6  # Adding up a vector's lanes takes as long as so many multiplications.
 
@@ -64,7 +63,7 @@ class Lanes:
         return self.kind, (g.channels % width == 0, False)
 
     def arguments(self) -> dict[str, Any]:
-        g, (group, first, _, groups, filters) = self.g, self._vectors()
+        g, (group, first, _, groups, filters) = self.g, self.contents()
         spans = group * g.channels, groups * g.channels, group * g.filters + first, filters
         return {
             "spans": table(np.stack(np.broadcast_arrays(*spans), 1)),
@@ -73,34 +72,7 @@ class Lanes:
             "depth": self.depth,
         }
 
-    def weight_arguments(self, c: Correlation, segments: list[list[int]]) -> dict[str, Any]:
-        """Where in w the packed weights are: [vector][segment][pass][tap][lane].
-
-        A weight's place in w is the sum of its vector's, its lane's and its row's.
-        """
-        g, (filter_step, channel_step, tap_step) = self.g, c.w_steps
-        group, first, shared, _, lanes = self._vectors()
-        lane, group_step = np.arange(self.width), g.filters * g.depth
-        if self.kind == "channels":
-            offsets, pass_step = lane * channel_step, self.width * channel_step
-            rows, lanes = (g.channels - lane - 1) // self.width + 1, self.width
-        else:
-            offsets = lane // g.filters * group_step + lane % g.filters * filter_step
-            rows, pass_step = np.full_like(lane, self.passes), channel_step
-        taps = np.concatenate(segments)
-        counts = np.array([len(segment) for segment in segments])
-        lengths, starts = np.repeat(counts, counts), np.repeat(np.cumsum(counts) - counts, counts)
-        step = np.arange(self.passes)[:, None]
-        packed = starts * (self.passes - 1) + np.arange(len(taps)) + step * lengths
-        places = packed * self.width, taps * tap_step + step * pass_step
-        vectors = group * group_step + first * filter_step, shared, lanes
-        return {
-            "w_vectors": table(np.stack(np.broadcast_arrays(*vectors), 1)),
-            "w_lanes": table(np.stack([offsets, rows * len(taps)], 1)),
-            "w_rows": table(np.stack(places, 2)),
-        }
-
-    def _vectors(self) -> tuple[Any, ...]:
+    def contents(self) -> tuple[Any, ...]:
         """Each one's first group, its first filter in that, and the lanes that it shares with the
         one before it; and the groups and filters that all have. The last moves back to be full."""
         g, number = self.g, np.arange(self.vectors)

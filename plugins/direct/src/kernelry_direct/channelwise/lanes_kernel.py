@@ -71,15 +71,3 @@ class OfChannels(Vector):
 def vector_kind(kind: str, *options: Any) -> Callable[[Any, Value], Vector]:
     kinds: dict[str, Any] = {"groups": OfGroups, "filters": OfFilters, "channels": OfChannels}
     return functools.partial(kinds[kind], *options)
-
-
-def weight_places(a: Any, vector: Value, only_own: bool) -> Iterator[tuple[Value, ...]]:
-    """For each weight of a vector: where its lane starts in w, its packed place and that in w.
-
-    Those that it shares with the vector before it are not its own.
-    """
-    words = a.w_vectors + 3 * vector
-    for lane in loop(words[1] if only_own else 0, words[2]):
-        start = words[0] + a.w_lanes[2 * lane]
-        for row in loop(a.w_lanes[2 * lane + 1]):
-            yield start, lane + a.w_rows[2 * row], start + a.w_rows[2 * row + 1]

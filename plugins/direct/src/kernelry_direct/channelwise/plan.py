@@ -13,6 +13,7 @@ from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Refusal, Verdict, private, table
 from kernelry_direct.channelwise.correlation import Correlation, Phase
 from kernelry_direct.channelwise.lanes import Lanes
+from kernelry_direct.channelwise.packing import packing_arguments
 from kernelry_direct.sliding import LONGEST_SUM, Segments, tile_counts
 
 HEADER = 8
@@ -115,7 +116,7 @@ class Plan:
         }
 
     def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """For `rows_kernel`, and for `lanes_kernel.weight_places`."""
+        """For `rows_kernel`, and for `packing_kernel`."""
         c, g = self.c, self.c.g
         phases, segments, taps, done = [], list[tuple[int, ...]](), list[list[int]](), 0
         for phase in itertools.product(*c.phases):
@@ -146,7 +147,7 @@ class Plan:
             * sum(n for _, n in tile_counts(self.columns, self.sizes)),
             **self._fresh_inputs(),
         }
-        return walk, self.lanes.weight_arguments(c, taps)
+        return walk, packing_arguments(c, self.lanes, taps)
 
     def _fresh_inputs(self) -> dict[str, Any]:
         """The starts of the rows that a line is the first to read."""

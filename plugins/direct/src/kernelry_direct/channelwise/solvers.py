@@ -23,7 +23,8 @@ from kernelry.solvers import (
     private,
 )
 from kernelry_direct.channelwise.correlation import Correlation
-from kernelry_direct.channelwise.cost import moving_cycles, walk_cycles
+from kernelry_direct.channelwise.cost import walk_cycles
+from kernelry_direct.channelwise.packing import packing_cycles
 from kernelry_direct.channelwise.plan import Plan
 from kernelry_direct.sliding import (
     ROUND_TILES,
@@ -35,7 +36,7 @@ from kernelry_direct.sliding import (
     tile_sizes,
 )
 
-_KERNELS = "kernelry_direct.channelwise.kernels"
+_PACKAGE = "kernelry_direct.channelwise"
 _TASK_CYCLES = 30_000
 _LITTLE_PADDING = 0.9
 _SHALLOW = 16  # products in a lane
@@ -102,7 +103,7 @@ class ChannelwiseBackwardWeights(SlidingSolver):
         plan = _plan(problem, context, config)
         partials = _partials(problem, plan)
         rounds = partials.count * ceil_div(plan.lines, partials.count * _round(plan))
-        cycles = walk_cycles(plan, of_weights=True) + rounds * moving_cycles(plan)
+        cycles = walk_cycles(plan, of_weights=True) + rounds * packing_cycles(plan.c, plan.lanes)
         return costs.streaming_seconds(problem, context, cycles) + partials.seconds(context)
 
     @hookimpl
@@ -127,7 +128,7 @@ class ChannelwiseBackwardWeights(SlidingSolver):
             "much_padding": int(plan.c.rows_inside < _LITTLE_PADDING),
             **_wish_arguments(problem, context, plan),
         }
-        kernel = Kernel(f"{_KERNELS}:weights_kernel", plan.options(), problem.sum_dtype)
+        kernel = Kernel(f"{_PACKAGE}.kernels:weights_kernel", plan.options(), problem.sum_dtype)
         seconds = self.estimate_seconds(problem, context, config)
         step = NativeStep(kernel, arguments, blocks * splits, seconds)
         return Solution([step, *partials.steps(context)])
@@ -158,7 +159,7 @@ def _round(plan: Plan) -> int:
 
 def _correlating_seconds(problem: Problem, context: Context, config: TileConfig) -> float:
     plan = _plan(problem, context, config)
-    packing = 0 if context.prepared else costs.seconds(moving_cycles(plan))
+    packing = 0 if context.prepared else costs.seconds(packing_cycles(plan.c, plan.lanes))
     return costs.streaming_seconds(problem, context, walk_cycles(plan, of_weights=False)) + packing
 
 
@@ -181,10 +182,10 @@ def _correlate(
     constants = {name: buffers[name] for name in ("w", "w_zero", "x_zero") if name in buffers}
     steps = {"pixel_step": pixel_step, "filter_step": plan.c.w_steps[0]}
     pack = NativeStep(
-        Kernel(f"{_KERNELS}:pack_kernel", {}, dtype),
+        Kernel(f"{_PACKAGE}.packing_kernel:pack_kernel", {}, dtype),
         {**weights, **places, **constants, **steps},
         lanes.vectors,
-        costs.seconds(moving_cycles(plan)),
+        costs.seconds(packing_cycles(plan.c, plan.lanes)),
     )
     cycles = walk_cycles(plan, of_weights=False)
     task_lines = max(int(_TASK_CYCLES * plan.lines * plan.splits / cycles), 4)
@@ -202,6 +203,6 @@ def _correlate(
         **_wish_arguments(problem, context, plan),
     }
     options = {**plan.options(), "activation": activation, "has_padding": plan.c.has_padding}
-    kernel = Kernel(f"{_KERNELS}:correlate_kernel", options, dtype)
+    kernel = Kernel(f"{_PACKAGE}.kernels:correlate_kernel", options, dtype)
     seconds = costs.streaming_seconds(problem, context, cycles)
     return Solution([NativeStep(kernel, arguments, blocks * splits, seconds)], [pack])

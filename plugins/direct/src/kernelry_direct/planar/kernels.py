@@ -96,10 +96,11 @@ def planar_kernel(
 
     def compute_tile(a: Any, line: Line, first: Value, size: int, k: Value, y: Pointer) -> None:
         tile, segments = Tile(size, 1), _segments(a, lengths, line.inputs + first * slide, slide)
+        zero = a.w_zero[k] if "w_zero" in a else None
         for taps, read, place in in_levels(a, tile, segments):
             w = a.w + k * a.depth + place
             add_to_outputs(
-                tile, taps, 1, read, lambda tap: splat(weight_of(a, w[tap * a.tap_step], k))
+                tile, taps, 1, read, lambda tap: splat(weight_of(w[tap * a.tap_step], zero))
             )
         places = places_backwards(tile, first, line.count, sizes[-1])
         targets = [y + line.pixel + place * a.y_slide for place in places]
