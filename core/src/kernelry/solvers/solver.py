@@ -26,9 +26,19 @@ class SolverError(KernelryError):
     """A solver's hook raised, or answered with nonsense."""
 
 
+class _Manager(pluggy.PluginManager):
+    """Passes over special attributes: inspecting those would be most of the time to load."""
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> Any:
+        return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
+
+
 def manage(implementation: object, hooks: type) -> pluggy.HookRelay:
     """The hooks of one object alone: with `firstresult`, a shared manager would hide the others."""
-    manager = pluggy.PluginManager("kernelry")
+    manager = _Manager("kernelry")
     manager.add_hookspecs(hooks)
     manager.register(implementation)
     manager.check_pending()
