@@ -1,0 +1,99 @@
+"""The weight gradient: x correlated with dy. A task sums the products of their spectra over a part
+of the tiles, and transforms only the sums back."""
+
+import functools
+import math
+
+import attrs
+
+from kernelry.planning import costs
+from kernelry.planning.costs import ceil_div, even_block
+from kernelry.planning.partials import Partials
+from kernelry.planning.survey import with_fallback
+from kernelry.solvers import Kernel, Solution, counters, operands
+from kernelry_fft.plan import UNFIT, UNFIT_X, Blocks, Plan
+from kernelry_fft.survey import survey_seconds, survey_step
+
+_MOST_TILES = 8
+_LEAST_SHARE = 8  # transforms of x and dy for each one of a sum
+
+
+@attrs.frozen
+class GradientPlan(Plan):
+    fewest_slots = 4
+
+    @staticmethod
+    def slots(blocks: Blocks) -> tuple[int, int]:
+        """Before the signals' first, and in all."""
+        sums = blocks.groups * blocks.channels * blocks.filters
+        return sums, sums + blocks.groups * blocks.tiles * (blocks.channels + blocks.filters)
+
+    @functools.cached_property
+    def blocks(self) -> Blocks:
+        """A square block of sums transforms x and dy least often."""
+        g, room = self.g, self.room
+        tiles = min(min(g.channels, g.filters), math.isqrt(room) // 4, _MOST_TILES) or 1
+        side = math.isqrt(room + tiles**2) - tiles
+        filters = min(g.filters, side)
+        channels = even_block(g.channels, (room - tiles * filters) // (filters + tiles))
+        filters = even_block(g.filters, (room - tiles * channels) // (channels + tiles))
+        blocks = Blocks(1, channels, filters, tiles)
+        whole = (channels, filters) == (g.channels, g.filters)
+        return attrs.evolve(blocks, groups=self.bunch(self.slots(blocks)[1])) if whole else blocks
+
+    @functools.cached_property
+    def items(self) -> int:
+        """In each part."""
+        g, b = self.g, self.blocks
+        counts = map(ceil_div, (g.groups, g.channels, g.filters), (b.groups, b.channels, b.filters))
+        return self.tiling.pieces * math.prod(counts)
+
+    @functools.cached_property
+    def partials(self) -> Partials:
+        b = self.blocks
+        most = (
+            self.tiling.tiles * (b.channels + b.filters) // (_LEAST_SHARE * b.channels * b.filters)
+        )
+        return Partials.of(self.problem, tasks=self.items, most=max(most, 1), stored_once=True)
+
+    def running_seconds(self) -> float:
+        g, b, tiling = self.g, self.blocks, self.tiling
+        transform = self.transform_cycles(self.slots(b)[1] + 1)
+        x = g.channels * (transform + self.copy_cycles("x", b.groups * b.channels))
+        dy = g.filters * (transform + self.copy_cycles("y", b.groups * b.filters))
+        splits, blocks = ceil_div(g.filters, b.filters), ceil_div(g.channels, b.channels)
+        products = splits * blocks * self.product_cycles(b.channels, b.filters, b.tiles) / b.tiles
+        dw = g.channels * g.filters * (transform + self.copy_cycles("w", b.channels))
+        each = tiling.tiles * (splits * x + blocks * dy + products) + self.partials.count * dw
+        passing = costs.passing_cycles(self.problem, self.context)
+        return costs.seconds(g.groups * tiling.pieces * each + passing)
+
+    @functools.cached_property
+    def seconds(self) -> float:
+        surveys = (survey_seconds(*each, self.context) for each in self.problem.inputs.items())
+        return sum(surveys) + self.running_seconds() + self.partials.seconds(self.context)
+
+    def solution(self) -> Solution:
+        buffers, dtype, context = operands(self.problem), self.forward.sum_dtype, self.context
+        (signals, slots), unfit_dy = self.slots(self.blocks), counters("unfit_dy")
+        arguments = {
+            "x": buffers["x"],
+            "dy": buffers["dy"],
+            **self.partials.arguments,
+            **self.image_arguments(self.blocks),
+            "unfit_filters": unfit_dy,
+            "signals": signals,
+            "channel_blocks": ceil_div(self.g.channels, self.blocks.channels),
+            "tile_block": self.blocks.tiles,
+        }
+        kernel, items = (
+            Kernel("kernelry_fft.kernels:gradient_kernel"),
+            self.items * self.partials.count,
+        )
+        steps = [
+            survey_step(buffers["x"], UNFIT_X, dtype, context),
+            survey_step(buffers["dy"], unfit_dy, dtype, context),
+            self.step(kernel, arguments, slots, items, self.running_seconds()),
+            *self.partials.steps(context),
+        ]
+        return with_fallback(Solution(steps), self.problem, context, UNFIT, workspace=None)

@@ -1,0 +1,91 @@
+"""Copies a box of an operand to consecutive slots, one for each plane, and back.
+
+Where the values of a row are adjacent, it goes by vectors. Otherwise a vector holds the planes of
+one pixel, and squares are transposed.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelry.simd import Pointer, Value, branch, loop, maximum, minimum, select, splat, stack, when
+from kernelry.simd.memory import Mask, lane_masks, zeros
+from kernelry.simd.transpose import transpose
+from kernelry.simd.windows import lanes_within
+from kernelry_fft.boxes import Box, Row
+
+Finish = Callable[[Value, Pointer, Mask, Callable[[Pointer], Value]], Value]
+"""Makes the vector to store of a sum, its place, its mask, and a way to load each lane's value from
+an array of the planes'."""
+
+
+def read(
+    a: Any, source: Pointer, box: Box, planes: Value, slots: Pointer, gain: Value | None
+) -> None:
+    """What the box leaves of the tiles is zero."""
+    lanes = slots.lanes
+
+    def scaled(vector: Value) -> Value:
+        return vector if gain is None else vector * gain.to(vector.dtype)
+
+    with when(~box.fills_tile(a)):
+        for plane in loop(planes):
+            for at in loop(0, a.spatial * 2 * lanes, 2 * lanes):
+                (slots + plane * a.slot + at).store_all([zeros()] * 2)
+    with when(box.steps[2] == 1):
+        for row in box.rows(a, planes, 1, lanes):
+            for column, place in _vectors(a, row, slots):
+                for mask in _masks(row, column):
+                    place.store(scaled((source + row.offset + column).load(mask)))
+    with when(box.steps[2] != 1):
+        at_once, square = select(box.plane_step == 1, lanes, 1), stack(lanes * lanes)
+        for row in box.rows(a, planes, at_once, lanes):
+            count = minimum(planes - row.plane, at_once)
+            for column, place in _vectors(a, row, slots):
+                pixels = (
+                    minimum(maximum(column + at, row.low), row.high - 1) for at in range(lanes)
+                )
+                starts = [source + row.offset + pixel * box.steps[2] for pixel in pixels]
+                for (mask,) in lane_masks(count):
+                    square.store_all(transpose([start.load(mask) for start in starts]))
+                inside = lanes_within(column - row.low, row.high - row.low)
+                for plane in loop(count):
+                    vector = select(inside, (square + plane * lanes).load(), 0)
+                    (place + plane * a.slot).store(scaled(vector))
+
+
+def write(a: Any, copy: Pointer, box: Box, planes: Value, slots: Pointer, finish: Finish) -> None:
+    """The box starts at the tiles' corner."""
+    lanes = slots.lanes
+    with when(box.steps[2] == 1):
+        for row in box.rows(a, planes, 1, lanes):
+            for column, place in _vectors(a, row, slots):
+                at = copy + row.offset + column
+                for (mask,) in lane_masks(row.high - column):
+                    at.store(finish(place.load(), at, mask, lambda of: splat(of[row.plane])), mask)
+    with when(box.steps[2] != 1):
+        at_once, square = select(box.plane_step == 1, lanes, 1), stack(lanes * lanes)
+        for row in box.rows(a, planes, at_once, lanes):
+            count = minimum(planes - row.plane, at_once)
+            for column, place in _vectors(a, row, slots):
+                starts = (place + minimum(plane, count - 1) * a.slot for plane in range(lanes))
+                square.store_all(transpose([start.load() for start in starts]))
+                for (mask,) in lane_masks(count):
+                    for pixel in loop(minimum(row.high - column, lanes)):
+                        at = copy + row.offset + (column + pixel) * box.steps[2]
+                        total = (square + pixel * lanes).load()
+                        at.store(
+                            finish(total, at, mask, lambda of: (of + row.plane).load(mask)), mask
+                        )
+
+
+def _vectors(a: Any, row: Row, slots: Pointer) -> Iterator[tuple[Value, Pointer]]:
+    """Those that hold some of the row: the first column of each, and its place in the slots."""
+    lanes = slots.lanes
+    start = slots + row.plane * a.slot + row.place * lanes
+    for column in loop(row.low & -lanes, select(row.low < row.high, row.high, 0), lanes):
+        yield column, start + 2 * column
+
+
+def _masks(row: Row, column: Value) -> Iterator[Mask]:
+    for whole in branch((column >= row.low) & (column + zeros().lanes <= row.high)):
+        yield None if whole else lanes_within(column - row.low, row.high - row.low)

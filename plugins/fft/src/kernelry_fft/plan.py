@@ -1,0 +1,134 @@
+"""What the plans of all directions have in common."""
+
+import abc
+import functools
+import math
+from typing import Any, ClassVar
+
+import attrs
+
+from kernelry.planning import costs
+from kernelry.planning.costs import ceil_div
+from kernelry.planning.geometry import Geometry
+from kernelry.problems import ConvProblem
+from kernelry.solvers import Context, Kernel, NativeStep, Solution, counters, private
+from kernelry_fft.radices import product_tile
+from kernelry_fft.tiling import Axis, Tiling
+from kernelry_fft.transform import Transform
+
+WORKSPACE_BYTES = 1600 << 10
+"""For each thread's slots. The rest of 2 MiB is the fallback's."""
+
+UNFIT, UNFIT_X = counters("unfit"), counters("unfit_x")
+
+_BUNCH_BYTES = 24 << 10  # of small planes that are found together, and still stay in L1
+_MOST_TASKS = 512
+
+
+@attrs.frozen
+class Blocks:
+    """The most of each that a task holds at a time."""
+
+    groups: int
+    channels: int
+    filters: int
+    tiles: int
+
+
+@attrs.frozen
+class Plan(abc.ABC):
+    """Cycles are those of one core, for one tile of one plane unless they say otherwise."""
+
+    fewest_slots: ClassVar[int]
+
+    problem: Any
+    forward: ConvProblem
+    context: Context
+    transform: Transform
+
+    @property
+    @abc.abstractmethod
+    def seconds(self) -> float: ...
+
+    @abc.abstractmethod
+    def solution(self) -> Solution: ...
+
+    @property
+    def packed_bytes(self) -> int:
+        return 0
+
+    @functools.cached_property
+    def g(self) -> Geometry:
+        return Geometry.of(self.forward)
+
+    @functools.cached_property
+    def tiling(self) -> Tiling:
+        return Tiling.of(self.g, self.transform.size)
+
+    @property
+    def room(self) -> int:
+        """The slots that a task should keep to, beside the spare one."""
+        near = min(WORKSPACE_BYTES, costs.cpu_of(self.context).l2_bytes * 3 // 4)
+        return max(near // self.transform.slot_bytes, self.fewest_slots) - 1
+
+    def bunch(self, slots: int) -> int:
+        """How many whole groups a task should take together, if each needs so many slots."""
+        g, transform = self.g, self.transform
+        wanted = _BUNCH_BYTES // (slots * transform.slot_bytes)
+        if self.forward.channels_last:
+            wanted = ceil_div(transform.target.lanes, min(g.channels, g.filters))
+        return max(1, min(wanted, g.groups, self.room // slots))
+
+    def transform_cycles(self, slots: int) -> float:
+        """If a task works on so many slots."""
+        t, cpu = self.transform, costs.cpu_of(self.context)
+        beyond_l1 = min(max(math.log2(2 * t.slot_bytes / cpu.l1_bytes), 0), 2)
+        beyond_l2 = min(max(slots * t.slot_bytes / cpu.l2_bytes - 0.6, 0), 1)
+        return t.cycles + t.frequencies * (1.5 * beyond_l1 + 8 * beyond_l2)
+
+    def copy_cycles(self, name: str, planes: int) -> float:
+        """To or from "x", "y" or "w", for so many planes together."""
+        g, t, lanes = self.g, self.transform, self.transform.target.lanes
+        cuts = self.tiling.piece_cuts if name == "w" else self.tiling.tile_cuts
+        box, step = [cut.length for cut in cuts], cuts[2].step
+        if name == "x":
+            box, step = list(map(min, t.size, g.x_size)), Axis.all_of(g)[2].step
+        operand = self.forward.w_channels_last if name == "w" else self.forward.channels_last
+        mixed = operand and getattr(self.forward, name)[1] > 1
+        each = 2.5
+        if mixed or step > 1:
+            each += 4.5 * lanes / (planes / ceil_div(planes, lanes) if mixed else 1)
+        rows = box[0] * box[1]
+        return rows * (ceil_div(box[2], lanes) * each + 3) + t.spatial + 30 + 100 / planes
+
+    def product_cycles(self, rows: float, columns: float, depth: float) -> float:
+        """For all of a product of matrices of spectra."""
+        height, width = product_tile(self.transform.target) if min(rows, columns) > 1 else (1, 1)
+        cells = math.ceil(rows / height) * height * math.ceil(columns / width) * width
+        return self.transform.frequencies * cells * (depth * (2.2 if width > 1 else 3) + 3) + 40
+
+    def step(
+        self, kernel: Kernel, arguments: dict[str, Any], slots: int, items: int, seconds: float
+    ) -> NativeStep:
+        """One slot is added, for the tile that is next to be transformed."""
+        tasks, dtype = min(items, _MOST_TASKS), self.forward.sum_dtype
+        arguments = arguments | {
+            **self.transform.arguments(),
+            **self.tiling.filter_arguments(self.forward.w_channels_last),
+            "slots": private("slots", (slots + 1) * self.transform.slot, dtype),
+            "items": items,
+            "tasks": tasks,
+        }
+        return NativeStep(attrs.evolve(kernel, dtype=dtype), arguments, tasks, seconds)
+
+    def image_arguments(self, blocks: Blocks) -> dict[str, Any]:
+        """For a kernel that passes over the images, unless a survey has objected."""
+        return {
+            **self.tiling.image_arguments(self.forward.channels_last),
+            "group_block": blocks.groups,
+            "channel_block": blocks.channels,
+            "filter_block": blocks.filters,
+            "filter_blocks": ceil_div(self.g.filters, blocks.filters),
+            "unfit_x": UNFIT_X,
+            "unfit": UNFIT,
+        }
