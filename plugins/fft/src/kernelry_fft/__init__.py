@@ -1,4 +1,4 @@
-"""Convolution by the fast Fourier transform, tile by tile: its cost hardly grows with the filter."""
+"""Convolution by the fast Fourier transform, at a cost that hardly grows with the filter."""
 
 from pathlib import Path
 

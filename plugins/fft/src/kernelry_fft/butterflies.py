@@ -1,6 +1,7 @@
 """Complex vectors in staged code, and the discrete Fourier transform of a few of them."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import attrs
@@ -52,21 +53,19 @@ class Complex:
 
 
 def dft(points: Sequence[Complex]) -> list[Complex]:
-    """Result j is the sum of the points q, each turned by j q / n. n is 2 to 16, but not 9 or 15."""
+    """Result j is the sum of the n points, of which point q is turned by j q / n."""
     n = len(points)
-    if n == 2:
-        return [points[0] + points[1], points[0] - points[1]]
     if n % 2:
-        return _of_odd_prime(points)
-    few = 4 if n > 8 and n % 4 == 0 else 2
-    many = n // few
-    if math.gcd(few, many) == 1:  # The two factors then need no turns between them.
-        rows = [dft([points[(many * p + few * q) % n] for q in range(many)]) for p in range(few)]
-        columns = [dft(column) for column in zip(*rows)]
-        return [columns[j % many][j % few] for j in range(n)]
-    rows = [dft(points[p::few]) for p in range(few)]
-    columns = [dft([row[j].turned(p * j, n) for p, row in enumerate(rows)]) for j in range(many)]
-    return [columns[j % many][j // many] for j in range(n)]
+        return _odd_dft(points)
+    half = n // 2
+    if half % 2:  # Coprime factors need no turns between them.
+        even, odd = (dft([points[(start + 2 * q) % n] for q in range(half)]) for start in (0, half))
+        return [
+            (operator.sub if j % 2 else operator.add)(even[j % half], odd[j % half])
+            for j in range(n)
+        ]
+    even, odd = dft(points[::2]), [each.turned(j, n) for j, each in enumerate(dft(points[1::2]))]
+    return [*map(operator.add, even, odd), *map(operator.sub, even, odd)]
 
 
 def inverse_dft(points: Sequence[Complex]) -> list[Complex]:
@@ -75,7 +74,7 @@ def inverse_dft(points: Sequence[Complex]) -> list[Complex]:
     return [first, *reversed(rest)]
 
 
-def _of_odd_prime(points: Sequence[Complex]) -> list[Complex]:
+def _odd_dft(points: Sequence[Complex]) -> list[Complex]:
     """Opposite points have the same cosines and opposite sines, and so have opposite results."""
     n, half = len(points), range(1, len(points) // 2 + 1)
     sums, differences = (

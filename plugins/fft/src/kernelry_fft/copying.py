@@ -7,15 +7,15 @@ one pixel, and squares are transposed.
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelry.simd import Pointer, Value, branch, loop, maximum, minimum, select, splat, stack, when
+from kernelry.simd import Pointer, Value, branch, loop, maximum, minimum, select, stack, when
+from kernelry.simd.forecast import Forecast
 from kernelry.simd.memory import Mask, lane_masks, zeros
 from kernelry.simd.transpose import transpose
 from kernelry.simd.windows import lanes_within
 from kernelry_fft.boxes import Box, Row
 
-Finish = Callable[[Value, Pointer, Mask, Callable[[Pointer], Value]], Value]
-"""Makes the vector to store of a sum, its place, its mask, and a way to load each lane's value from
-an array of the planes'."""
+Finish = Callable[[Value, Pointer, Mask], Value]
+"""Makes the vector to store of a sum, its place and its mask."""
 
 
 def read(
@@ -53,15 +53,24 @@ def read(
                     (place + plane * a.slot).store(scaled(vector))
 
 
-def write(a: Any, copy: Pointer, box: Box, planes: Value, slots: Pointer, finish: Finish) -> None:
-    """The box starts at the tiles' corner."""
+def write(
+    a: Any,
+    copy: Pointer,
+    box: Box,
+    planes: Value,
+    slots: Pointer,
+    bias: Pointer | None = None,
+    finish: Finish = lambda total, *_: total,
+) -> None:
+    """The box starts at the tiles' corner. The bias has a value for each plane."""
     lanes = slots.lanes
     with when(box.steps[2] == 1):
         for row in box.rows(a, planes, 1, lanes):
+            addend = bias[row.plane] if bias else 0
             for column, place in _vectors(a, row, slots):
                 at = copy + row.offset + column
                 for (mask,) in lane_masks(row.high - column):
-                    at.store(finish(place.load(), at, mask, lambda of: splat(of[row.plane])), mask)
+                    at.store(finish(place.load() + addend, at, mask), mask)
     with when(box.steps[2] != 1):
         at_once, square = select(box.plane_step == 1, lanes, 1), stack(lanes * lanes)
         for row in box.rows(a, planes, at_once, lanes):
@@ -70,12 +79,25 @@ def write(a: Any, copy: Pointer, box: Box, planes: Value, slots: Pointer, finish
                 starts = (place + minimum(plane, count - 1) * a.slot for plane in range(lanes))
                 square.store_all(transpose([start.load() for start in starts]))
                 for (mask,) in lane_masks(count):
+                    addend = (bias + row.plane).load(mask) if bias else 0
                     for pixel in loop(minimum(row.high - column, lanes)):
                         at = copy + row.offset + (column + pixel) * box.steps[2]
-                        total = (square + pixel * lanes).load()
-                        at.store(
-                            finish(total, at, mask, lambda of: (of + row.plane).load(mask)), mask
-                        )
+                        at.store(finish((square + pixel * lanes).load() + addend, at, mask), mask)
+
+
+def expect(a: Any, *boxes: tuple[Pointer, Box, Value]) -> None:
+    """Have the next transforms fetch so many planes of each box, if they lie in long runs."""
+    forecast = Forecast(a)
+    with forecast.renew(a.most_fetches):
+        for operand, box, planes in boxes:
+            together = select(box.plane_step == 1, planes, 1)
+            start = operand + box.offset + box.low[1] * box.steps[1] + box.low[2] * box.steps[2]
+            rows, length = box.high[1] - box.low[1], (box.high[2] - box.low[2]) * box.steps[2]
+            with when(box.steps[2] <= together + operand.line // 2):
+                for plane in loop(0, planes, together):
+                    for i in loop(box.low[0], box.high[0]):
+                        sheet = start + plane * box.plane_step + i * box.steps[0]
+                        forecast.add(sheet, box.steps[1], rows, length)
 
 
 def _vectors(a: Any, row: Row, slots: Pointer) -> Iterator[tuple[Value, Pointer]]:

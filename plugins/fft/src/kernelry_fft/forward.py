@@ -1,5 +1,5 @@
-"""The forward pass. A task transforms some tiles, multiplies them by the filters' spectra, sums over
-channels and pieces, and transforms the sums back."""
+"""The forward pass. A task transforms some tiles, multiplies them by the filters' spectra, sums
+over channels and pieces, and transforms the sums back."""
 
 import functools
 import math

@@ -4,17 +4,26 @@ A task takes a share of the items. An item has a bunch of groups, a block of the
 block of the tiles or a part of them. Only an item with all channels and filters has several groups.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import KernelFunction, Pointer, Value, branch, constant, loop, minimum, staged
+from kernelry.simd import (
+    KernelFunction,
+    Value,
+    branch,
+    constant,
+    loop,
+    minimum,
+    select,
+    staged,
+)
 from kernelry.simd.epilogue import finished
-from kernelry.simd.memory import Mask
 from kernelry.simd.panels import share
 from kernelry_fft.boxes import Part, filter_box, input_box, output_box
 from kernelry_fft.butterflies import Complex
-from kernelry_fft.copying import read, write
+from kernelry_fft.copying import expect, read, write
 from kernelry_fft.products import Spectra, correlate
 from kernelry_fft.stages import to_spectra, to_tiles
 
@@ -59,6 +68,12 @@ def _in_slots(a: Any, first: Value | int, row: Value | int, column: Value | int)
     return Spectra(a.slots + first * a.slot, row * a.slot, column * a.slot, pair)
 
 
+def _after(a: Any, tile: Value) -> tuple[Part, Value]:
+    """The tile that is likely to come next, and by how many groups it is further on."""
+    last = tile + 1 == a.tiles
+    return Part.of(a, "y", select(last, 0, tile + 1)), select(last, a.group_block, 0)
+
+
 def filters_kernel(target: Target) -> KernelFunction:
     @staged
     def transform_filters(a: Any, task: Value) -> None:
@@ -93,6 +108,9 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
                         )
                         slots = a.slots + (a.signals + at * planes) * a.slot
                         read(a, a.x, box, planes, slots + a.slot, None)
+                        tile, further = _after(a, first + at)
+                        box = input_box(a, tile, taps, (group + further) * a.channels + c)
+                        expect(a, (a.x, box, planes))
                         to_spectra(target, a, slots, planes)
                     for at in loop(groups):
                         sums = _in_slots(a, at * filters, groups * filters, 1)
@@ -103,17 +121,16 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
             write_tiles(a, first, tiles, group * a.filters + k, groups * filters)
 
     def write_tiles(a: Any, first: Value, tiles: Value, k: Value, planes: Value) -> None:
-        def finish(total: Value, y: Pointer, mask: Mask, of_planes: Any) -> Value:
-            return finished(a, total + of_planes(a.bias + k), y, mask, activation)
-
+        finish = functools.partial(finished, a, activation=activation)
         for done in loop(tiles):
             at = tiles - 1 - done  # Each moves into the room that the one after it has left.
             slots, box = (
                 a.slots + at * planes * a.slot,
                 output_box(a, Part.of(a, "y", first + at), k),
             )
+            expect(a, (a.y, box, planes))
             to_tiles(target, a, slots, planes)
-            write(a, a.y, box, planes, slots + a.slot, finish)
+            write(a, a.y, box, planes, slots + a.slot, a.bias + k, finish)
 
     return _unless_unfit(convolve)
 
@@ -139,6 +156,10 @@ def gradient_kernel(target: Target) -> KernelFunction:
                     dy = output_box(a, tile, group * a.filters + k)
                     read(a, a.x, x, inputs, slots + a.slot, None)
                     read(a, a.dy, dy, planes - inputs, slots + (inputs + 1) * a.slot, a.gain)
+                    tile, further = _after(a, first + at)
+                    x = input_box(a, tile, taps, (group + further) * a.channels + c)
+                    dy = output_box(a, tile, (group + further) * a.filters + k)
+                    expect(a, (a.x, x, inputs), (a.dy, dy, planes - inputs))
                     to_spectra(target, a, slots, planes)
                 for at in loop(groups):
                     sums = _in_slots(a, at * filters * channels, 1, channels)
@@ -150,6 +171,6 @@ def gradient_kernel(target: Target) -> KernelFunction:
             for at in loop(groups * filters):
                 box = filter_box(a, taps, group * a.filters + k + at, c)
                 slots, dw = a.slots + (at * channels + 1) * a.slot, a.partials + part * a.part_step
-                write(a, dw, box, channels, slots, lambda total, *_: total)
+                write(a, dw, box, channels, slots)
 
     return _unless_unfit(sum_tiles)

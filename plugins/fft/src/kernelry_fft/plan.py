@@ -10,6 +10,7 @@ import attrs
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import Geometry
+from kernelry.planning.products import forecast_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, counters, private
 from kernelry_fft.radices import product_tile
@@ -123,7 +124,10 @@ class Plan(abc.ABC):
 
     def image_arguments(self, blocks: Blocks) -> dict[str, Any]:
         """For a kernel that passes over the images, unless a survey has objected."""
+        fetches = max(self.transform.spatial, self.transform.frequencies)  # in a pass
         return {
+            **forecast_arguments(self.problem, self.context, fetches),
+            "most_fetches": fetches,
             **self.tiling.image_arguments(self.forward.channels_last),
             "group_block": blocks.groups,
             "channel_block": blocks.channels,

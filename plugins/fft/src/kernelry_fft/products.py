@@ -1,14 +1,26 @@
 """For each frequency, the product of one matrix of spectra with the conjugate of another."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kernelry.runtime.target import Target
-from kernelry.simd import Pointer, Value, Variable, branch, fma, loop, minimum, outlined, when
+from kernelry.simd import (
+    Pointer,
+    Value,
+    Variable,
+    branch,
+    fma,
+    loop,
+    minimum,
+    outlined,
+    select,
+    when,
+)
 from kernelry.simd.memory import zeros
-from kernelry_fft.radices import product_tile
+from kernelry.simd.prefetch import PanelPrefetcher
 from kernelry_fft.butterflies import Complex
+from kernelry_fft.radices import product_tile
 
 
 class Spectra(NamedTuple):
@@ -19,7 +31,7 @@ class Spectra(NamedTuple):
     column: Value
     frequency: Value
 
-    def at(self, row: Value | int, column: Value, frequency: Value) -> Pointer:
+    def at(self, row: Value | int, column: Value | int, frequency: Value) -> Pointer:
         return self.start + (row * self.row + column * self.column + frequency * self.frequency)
 
 
@@ -52,10 +64,14 @@ def _correlate(tile: tuple[int, int] | None, count: Value, fresh: Value, *operan
         return
     for frequency in loop(count):
         for j in loop(0, columns, tile[1]):
+            last, filters = j + tile[1] >= columns, matrices[2]
+            upcoming = filters.at(select(last, 0, j + tile[1]), 0, frequency + last.to("int64"))
+            width, passes = tile[1] * 2 * upcoming.lanes, (rows + tile[0] - 1) // tile[0]
+            ahead = PanelPrefetcher(upcoming, width, passes, lines=tile[1])
             for i in loop(0, rows, tile[0]):
                 some_rows = [minimum(i + at, rows - 1) for at in range(tile[0])]
                 some_columns = [minimum(j + at, columns - 1) for at in range(tile[1])]
-                _add_tile(some_rows, some_columns, depth, frequency, fresh, *matrices)
+                _add_tile(some_rows, some_columns, depth, frequency, fresh, *matrices, ahead)
 
 
 def _add_tile(
@@ -67,9 +83,12 @@ def _add_tile(
     sums: Spectra,
     signals: Spectra,
     filters: Spectra,
+    ahead: Callable[[Value], None] | None = None,
 ) -> None:
     totals = [[(Variable(zeros()), Variable(zeros())) for _ in rows] for _ in columns]
     for at in loop(depth):
+        if ahead:
+            ahead(at)
         values = [Complex.load(signals.at(i, at, frequency)) for i in rows]
         for j, column in zip(columns, totals):
             weight = Complex.load(filters.at(j, at, frequency))

@@ -29,7 +29,7 @@ class FftConfig:
 
 @attrs.frozen
 class Fft:
-    """Any floating-point convolution or weight gradient, whose filters' spectra are not too many."""
+    """Serves any geometry in floating point, unless the filters' spectra would be too large."""
 
     name: str
     primitive: str

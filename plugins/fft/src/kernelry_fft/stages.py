@@ -3,8 +3,10 @@
 import functools
 from typing import Any
 
+from kernelry.planning.costs import ceil_div
 from kernelry.runtime.target import Target
 from kernelry.simd import Pointer, Value, loop, outlined, when
+from kernelry.simd.forecast import Forecast
 from kernelry.simd.transpose import transpose
 from kernelry_fft.butterflies import Complex, dft, inverse_dft
 from kernelry_fft.radices import TRANSPOSE, TWIST, radices
@@ -31,7 +33,7 @@ def _run(target: Target, inverse: bool, a: Any, spectrum: Pointer) -> None:
         for radix in radices(target):
             with when(kind == radix):
                 run = functools.partial(_pass, radix, inverse)
-                outlined(run, spectrum + start, blocks, step, a.twiddles + twiddles)
+                outlined(run, a, spectrum + start, blocks, step, a.twiddles + twiddles)
         with when(kind == TRANSPOSE):
             _transpose(inverse, a, spectrum)
         with when(kind == TWIST):
@@ -39,22 +41,33 @@ def _run(target: Target, inverse: bool, a: Any, spectrum: Pointer) -> None:
 
 
 def _pass(
-    radix: int, inverse: bool, data: Pointer, blocks: Value, step: Value, twiddles: Pointer
+    radix: int, inverse: bool, a: Any, data: Pointer, blocks: Value, step: Value, twiddles: Pointer
 ) -> None:
+    """Meanwhile it fetches what `a.forecast` lists, if there is one."""
     pair = 2 * data.lanes
+    lines = ceil_div(radix * data.lanes, 2 * data.line) if "forecast" in a else 0
+    fetch = Forecast(a).ahead(blocks * step * lines) if lines else None
     for block in loop(blocks):
         own = twiddles + block * (2 * (radix - 1))
         for at in loop(step):
+            for line in range(lines):
+                fetch((block * step + at) * lines + line)
             first = data + (block * radix * step + at) * pair
             places = [first + q * pair * step for q in range(radix)]
-            points = [Complex.load(place) for place in places]
             if inverse:
-                points = inverse_dft(points)
-            for q in range(1, radix):  # Read here, since no registers are left to keep them in.
-                twiddle = Complex.broadcast(own + 2 * (q - 1))
-                points[q] *= twiddle.conjugate() if inverse else twiddle
-            for place, point in zip(places, points if inverse else dft(points)):
-                point.store(place)
+                points = inverse_dft([Complex.load(place) for place in places])
+                for q, (place, point) in enumerate(zip(places, points)):
+                    (point * _twiddle(own, q).conjugate() if q else point).store(place)
+            else:
+                loaded = enumerate(map(Complex.load, places))
+                points = dft([point * _twiddle(own, q) if q else point for q, point in loaded])
+                for place, point in zip(places, points):
+                    point.store(place)
+
+
+def _twiddle(twiddles: Pointer, q: int) -> Complex:
+    """Read at each use, since no registers are left to keep it in."""
+    return Complex.broadcast(twiddles + 2 * (q - 1))
 
 
 def _transpose(inverse: bool, a: Any, spectrum: Pointer) -> None:

@@ -23,7 +23,7 @@ from kernelry.solvers import table
 from kernelry_fft.radices import TRANSPOSE, TWIST, factorise
 
 _NEAR_BYTES = 24 << 10  # A block of this size stays in L1 through all its passes.
-_SQUARE_CYCLES, _TWIST_CYCLES, _STAGE_CYCLES = 5.0, 2.5, 15
+_SQUARE_CYCLES, _TWIST_CYCLES, _STAGE_CYCLES = 4.2, 2.5, 15
 
 
 @attrs.frozen
@@ -95,9 +95,9 @@ class Transform:
     def cycles(self) -> float:
         """In either direction, with the data in L1."""
         target, strips, bands = self.target, self.strips, self.bands
-        deep, first = factorise(self.planes, self.rows * strips, target)
-        down, second = factorise(self.rows, strips, target)
-        across, third = factorise(self.columns, bands, target)
+        deep, first = factorise(self.planes, target)
+        down, second = factorise(self.rows, target)
+        across, third = factorise(self.columns, target)
         return (
             self.spatial * (deep + down)
             + strips * bands * target.lanes * _SQUARE_CYCLES
@@ -132,7 +132,7 @@ class _Schedule:
         step *= math.prod(length for length, _ in axes)
         for length, turn in axes:
             turns = np.full(len(turns), turn)
-            for radix in factorise(length, step // length, self.target)[1]:
+            for radix in factorise(length, self.target)[1]:
                 step //= radix
                 angles = np.outer(turns / radix, range(1, radix))
                 passes.append((radix, len(turns), step, self.keep(_parts(angles, -1))))
