@@ -81,6 +81,7 @@ class GradientPlan(Plan):
             "dy": buffers["dy"],
             **self.partials.arguments,
             **self.image_arguments(self.blocks),
+            **self.tiling.silence_arguments(of_taps=True),
             "unfit_filters": unfit_dy,
             "signals": signals,
             "channel_blocks": ceil_div(self.g.channels, self.blocks.channels),

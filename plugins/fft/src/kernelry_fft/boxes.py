@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from kernelry.simd import Value, loop, maximum, minimum
+from kernelry.simd import Value, constant, loop, maximum, minimum
 
 
 @attrs.frozen(eq=False)
@@ -17,6 +17,9 @@ class Row:
 
     place: Value
     """Of column 0 in the slot, in vectors. The row goes on in every other vector."""
+
+    position: Sequence[Value]
+    """Of column 0 in the tile."""
 
     plane: Value
     low: Value
@@ -34,6 +37,20 @@ class Box:
     steps: Sequence[Value]
     low: Sequence[Value]
     high: Sequence[Value]
+
+    start: Sequence[Value]
+    step: Sequence[Value]
+    """These two count the operand's pixels, not its memory."""
+
+    def within(self, low: Sequence[Value], high: Sequence[Value]) -> "Box":
+        """What it has of the operand's pixels from `low` to below `high`."""
+
+        def index(axis: int, pixel: Value) -> Value:
+            distance, step = maximum(pixel - self.start[axis], 0), self.step[axis]
+            return minimum((distance + step - 1) // step, self.high[axis])
+
+        first, stop = ([index(*each) for each in enumerate(bound)] for bound in (low, high))
+        return attrs.evolve(self, low=first, high=stop)
 
     def fills_tile(self, a: Any) -> Value:
         bounds = zip(self.low, self.high, a.half, a.shift)
@@ -54,7 +71,9 @@ class Box:
                 for i in loop(low[0], high[0]):
                     for j in loop(low[1], high[1]):
                         place = (i * a.half[1] + j) * pitch + part
-                        yield Row(corner + _dot((i, j), self.steps), place, plane, low[2], high[2])
+                        offset = corner + _dot((i, j), self.steps)
+                        position = shifts[0] + i, shifts[1] + j, shifts[2]
+                        yield Row(offset, place, position, plane, low[2], high[2])
 
 
 @attrs.frozen(eq=False)
@@ -96,18 +115,9 @@ def _box(
     a: Any, name: str, image: Value, channel: Value, start: Sequence[Value], length: Sequence[Value]
 ) -> Box:
     size, strides, step = (getattr(a, f"{name}_{field}") for field in ("size", "strides", "step"))
-
-    def first_beyond(axis: int, position: Value | int) -> Value:
-        distance = maximum(position - start[axis], 0)
-        return minimum((distance + step[axis] - 1) // step[axis], length[axis])
-
-    return Box(
-        _dot((image, channel, *start), strides),
-        strides[1],
-        [stride * each for stride, each in zip(strides[2:], step)],
-        [first_beyond(axis, 0) for axis in range(3)],
-        [first_beyond(axis, size[axis]) for axis in range(3)],
-    )
+    offset, origin = _dot((image, channel, *start), strides), [constant(0)] * 3
+    steps = [stride * each for stride, each in zip(strides[2:], step)]
+    return Box(offset, strides[1], steps, origin, length, start, step).within(origin, size)
 
 
 def _dot(indices: Sequence[Value], steps: Sequence[Value]) -> Value:

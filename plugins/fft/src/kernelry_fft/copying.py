@@ -64,6 +64,7 @@ def write(
 ) -> None:
     """The box starts at the tiles' corner. The bias has a value for each plane."""
     lanes = slots.lanes
+    _silence(a, box, planes, slots)
     with when(box.steps[2] == 1):
         for row in box.rows(a, planes, 1, lanes):
             addend = bias[row.plane] if bias else 0
@@ -83,6 +84,21 @@ def write(
                     for pixel in loop(minimum(row.high - column, lanes)):
                         at = copy + row.offset + (column + pixel) * box.steps[2]
                         at.store(finish((square + pixel * lanes).load() + addend, at, mask), mask)
+
+
+def _silence(a: Any, box: Box, planes: Value, slots: Pointer) -> None:
+    """Results that only padding has reached are zero, and not what rounding has left there."""
+    with when(a.has_silence != 0):
+        heard = box.within(a.heard_from, a.heard_to)
+        for row in box.rows(a, planes, 1, slots.lanes):
+            deep, tall, _ = (
+                (low <= at) & (at < high)
+                for low, at, high in zip(heard.low, row.position, heard.high)
+            )
+            width = select(deep & tall, heard.high[2] - heard.low[2], 0)
+            for column, place in _vectors(a, row, slots):
+                inside = lanes_within(row.position[2] + column - heard.low[2], width)
+                place.store(select(inside, place.load(), 0))
 
 
 def expect(a: Any, *boxes: tuple[Pointer, Box, Value]) -> None:

@@ -117,6 +117,7 @@ class ForwardPlan(Plan):
         arguments = {
             **buffers,
             **self.image_arguments(blocks),
+            **self.tiling.silence_arguments(of_taps=False),
             "packed": spectra,
             "unfit_filters": unfit_w,
             "signals": signals,

@@ -64,6 +64,13 @@ class Axis:
         shared = max(span - self.before, self.before + self.inputs, self.taps, self.outputs)
         return min(span, shared)
 
+    def heard(self, of_taps: bool) -> range:
+        """The outputs, or the taps, whose sums reach beyond the padding into the image."""
+        outputs, taps = (self.outputs, self.stride), (self.taps, self.dilation)
+        (count, step), (terms, gap) = (taps, outputs) if of_taps else (outputs, taps)
+        first = ceil_div(self.before - (terms - 1) * gap, step)
+        return range(max(first, 0), min(ceil_div(self.before + self.inputs, step), count))
+
     def cuts(self, length: int) -> tuple[Cut, Cut]:
         """Of the outputs into tiles of that length, and of the taps into pieces."""
         segments, taps, hop = 1, self.phase_taps, self.phase_outputs
@@ -113,6 +120,15 @@ class Tiling:
             **_cuts("y", self.tile_cuts),
             "x_step": tuple(axis.step for axis in Axis.all_of(g)),
             "tiles": self.tiles,
+        }
+
+    def silence_arguments(self, of_taps: bool) -> dict[str, Any]:
+        """For a kernel whose results are the outputs, or the taps."""
+        heard = [axis.heard(of_taps) for axis in Axis.all_of(self.g)]
+        return {
+            "heard_from": tuple(each.start for each in heard),
+            "heard_to": tuple(each.stop for each in heard),
+            "has_silence": tuple(map(len, heard)) != (self.g.window if of_taps else self.g.y_size),
         }
 
 
