@@ -9,12 +9,12 @@ import attrs
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.planning.partials import Partials
-from kernelry.planning.survey import with_fallback
 from kernelry.solvers import Kernel, Solution, counters, operands
 from kernelry_fft.plan import UNFIT, UNFIT_X, Blocks, Plan
 from kernelry_fft.survey import survey_seconds, survey_step
 
 _MOST_TILES = 8
+_FALLBACK_BYTES = 192 << 10  # at least
 _LEAST_SHARE = 8  # transforms of x and dy for each one of a sum
 
 
@@ -51,10 +51,15 @@ class GradientPlan(Plan):
     @functools.cached_property
     def partials(self) -> Partials:
         b = self.blocks
-        most = (
-            self.tiling.tiles * (b.channels + b.filters) // (_LEAST_SHARE * b.channels * b.filters)
-        )
-        return Partials.of(self.problem, tasks=self.items, most=max(most, 1), stored_once=True)
+        worthwhile = self.tiling.tiles * (b.channels + b.filters) // (b.channels * b.filters)
+        fitting = self.workspace_limit // (math.prod(self.forward.w) * self.transform.itemsize)
+        most = max(min(worthwhile // _LEAST_SHARE, fitting // 8), 1)
+        return Partials.of(self.problem, tasks=self.items, most=most, stored_once=True)
+
+    @property
+    def workspace_limit(self) -> int:
+        """For one thread, since the bits depend on what is made of it."""
+        return attrs.evolve(self.context, threads=1).room(self.problem)
 
     def running_seconds(self) -> float:
         g, b, tiling = self.g, self.blocks, self.tiling
@@ -97,4 +102,6 @@ class GradientPlan(Plan):
             self.step(kernel, arguments, slots, items, self.running_seconds()),
             *self.partials.steps(context),
         ]
-        return with_fallback(Solution(steps), self.problem, context, UNFIT, workspace=None)
+        own = Solution(steps)
+        left = max(self.workspace_limit - own.workspace(threads=1), _FALLBACK_BYTES)
+        return Solution.chain(own, context.fallback(self.problem, UNFIT, left))

@@ -70,7 +70,7 @@ def write(
             addend = bias[row.plane] if bias else 0
             for column, place in _vectors(a, row, slots):
                 at = copy + row.offset + column
-                for (mask,) in lane_masks(row.high - column):
+                for mask in _masks(row, column):
                     at.store(finish(place.load() + addend, at, mask), mask)
     with when(box.steps[2] != 1):
         at_once, square = select(box.plane_step == 1, lanes, 1), stack(lanes * lanes)
@@ -125,5 +125,6 @@ def _vectors(a: Any, row: Row, slots: Pointer) -> Iterator[tuple[Value, Pointer]
 
 
 def _masks(row: Row, column: Value) -> Iterator[Mask]:
+    """Whole vectors go without, even where masks are cheap: the hardware then fetches ahead."""
     for whole in branch((column >= row.low) & (column + zeros().lanes <= row.high)):
         yield None if whole else lanes_within(column - row.low, row.high - row.low)

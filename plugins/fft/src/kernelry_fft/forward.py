@@ -87,8 +87,7 @@ class ForwardPlan(Plan):
 
     def solution(self) -> Solution:
         buffers, dtype, context = operands(self.problem), self.forward.sum_dtype, self.context
-        target = self.transform.target
-        spectra = packed("spectra", self.packed_bytes // target.vector_bytes * target.lanes, dtype)
+        spectra = packed("spectra", self.packed_bytes // self.transform.itemsize, dtype)
         unfit_w = packed("unfit_w", 1, "int64")
         own = Solution(
             [survey_step(buffers["x"], UNFIT_X, dtype, context), self._running(spectra, unfit_w)],

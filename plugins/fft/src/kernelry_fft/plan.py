@@ -17,8 +17,8 @@ from kernelry_fft.radices import product_tile
 from kernelry_fft.tiling import Axis, Tiling
 from kernelry_fft.transform import Transform
 
-WORKSPACE_BYTES = 1600 << 10
-"""For each thread's slots. The rest of 2 MiB is the fallback's."""
+WORKSPACE_BYTES = 1500 << 10
+"""For each thread's slots. The rest of 2 MiB is for partial sums and the fallback."""
 
 UNFIT, UNFIT_X = counters("unfit"), counters("unfit_x")
 

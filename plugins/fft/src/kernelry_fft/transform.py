@@ -82,9 +82,13 @@ class Transform:
         lanes = self.target.lanes
         return (self.strips * self.bands * lanes | 1) * 2 * lanes
 
+    @property
+    def itemsize(self) -> int:
+        return self.target.vector_bytes // self.target.lanes
+
     @functools.cached_property
     def slot_bytes(self) -> int:
-        return self.slot // self.target.lanes * self.target.vector_bytes
+        return self.slot * self.itemsize
 
     @functools.cached_property
     def kibibytes(self) -> int:
