@@ -1,17 +1,16 @@
 """Copies a box of an operand to consecutive slots, one for each plane, and back.
 
 Where the values of a row are adjacent, it goes by vectors. Otherwise a vector holds the planes of
-one pixel, and squares are transposed.
+one pixel, and squares are transposed; the next row is fetched meanwhile.
 """
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelry.simd import Pointer, Value, branch, loop, maximum, minimum, select, stack, when
+from kernelry.simd import Pointer, Value, branch, iota, loop, maximum, minimum, select, stack, when
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.memory import Mask, lane_masks, zeros
 from kernelry.simd.transpose import transpose
-from kernelry.simd.windows import lanes_within
 from kernelry_fft.boxes import Box, Row
 
 Finish = Callable[[Value, Pointer, Mask], Value]
@@ -45,9 +44,11 @@ def read(
                     minimum(maximum(column + at, row.low), row.high - 1) for at in range(lanes)
                 )
                 starts = [source + row.offset + pixel * box.steps[2] for pixel in pixels]
+                for start in starts:
+                    (start + box.steps[1]).prefetch(2)
                 for (mask,) in lane_masks(count):
                     square.store_all(transpose([start.load(mask) for start in starts]))
-                inside = lanes_within(column - row.low, row.high - row.low)
+                inside = _between(row.low, column, row.high)
                 for plane in loop(count):
                     vector = select(inside, (square + plane * lanes).load(), 0)
                     (place + plane * a.slot).store(scaled(vector))
@@ -83,6 +84,7 @@ def write(
                     addend = (bias + row.plane).load(mask) if bias else 0
                     for pixel in loop(minimum(row.high - column, lanes)):
                         at = copy + row.offset + (column + pixel) * box.steps[2]
+                        (at + box.steps[1]).prefetch(2)
                         at.store(finish((square + pixel * lanes).load() + addend, at, mask), mask)
 
 
@@ -95,9 +97,9 @@ def _silence(a: Any, box: Box, planes: Value, slots: Pointer) -> None:
                 (low <= at) & (at < high)
                 for low, at, high in zip(heard.low, row.position, heard.high)
             )
-            width = select(deep & tall, heard.high[2] - heard.low[2], 0)
+            high = select(deep & tall, heard.high[2], 0)
             for column, place in _vectors(a, row, slots):
-                inside = lanes_within(row.position[2] + column - heard.low[2], width)
+                inside = _between(heard.low[2], row.position[2] + column, high)
                 place.store(select(inside, place.load(), 0))
 
 
@@ -127,4 +129,10 @@ def _vectors(a: Any, row: Row, slots: Pointer) -> Iterator[tuple[Value, Pointer]
 def _masks(row: Row, column: Value) -> Iterator[Mask]:
     """Whole vectors go without, even where masks are cheap: the hardware then fetches ahead."""
     for whole in branch((column >= row.low) & (column + zeros().lanes <= row.high)):
-        yield None if whole else lanes_within(column - row.low, row.high - row.low)
+        yield None if whole else _between(row.low, column, row.high)
+
+
+def _between(low: Value, first: Value, high: Value) -> Value:
+    """The mask of a vector of columns. Those of a tile are few, which saves clamping them."""
+    columns = iota("int32", zeros().lanes) + first.to("int32")
+    return (columns >= low.to("int32")) & (columns < high.to("int32"))

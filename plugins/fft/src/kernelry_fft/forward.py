@@ -43,9 +43,10 @@ class ForwardPlan(Plan):
         """More tiles read the filters less often, and more filters transform x less often."""
         g, room, tiles = self.g, self.room, 1
         height, width = product_tile(self.transform.target)
-        channels = min(g.channels, _CHANNEL_BLOCK, max(1, room // 16))
-        if g.channels * g.filters >= width:
-            tiles = max(math.isqrt(room // 6), room // (channels + g.filters))
+        channels = min(g.channels, _CHANNEL_BLOCK, max(1, room // 12))
+        shares_registers = g.filters > 1 and g.channels * g.filters >= width
+        if shares_registers or self.packed_bytes > g.groups * costs.cpu_of(self.context).l2_bytes:
+            tiles = max(math.isqrt(room // 5), room // (channels + g.filters))
             tiles = min(tiles // height * height or tiles, _MOST_TILES, self.tiling.tiles) or 1
         filters = even_block(g.filters, room // tiles - channels)
         blocks = Blocks(1, channels, filters, tiles)

@@ -68,10 +68,10 @@ def _in_slots(a: Any, first: Value | int, row: Value | int, column: Value | int)
     return Spectra(a.slots + first * a.slot, row * a.slot, column * a.slot, pair)
 
 
-def _after(a: Any, tile: Value) -> tuple[Part, Value]:
-    """The tile that is likely to come next, and by how many groups it is further on."""
-    last = tile + 1 == a.tiles
-    return Part.of(a, "y", select(last, 0, tile + 1)), select(last, a.group_block, 0)
+def _following(a: Any, tile: Value) -> tuple[Part, Value]:
+    """That tile, or after the last the first; and by how many groups it is further on."""
+    beyond = tile == a.tiles
+    return Part.of(a, "y", select(beyond, 0, tile)), select(beyond, a.group_block, 0)
 
 
 def filters_kernel(target: Target) -> KernelFunction:
@@ -101,17 +101,8 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
             for piece in loop(a.pieces):
                 for c in loop(0, a.channels, a.channel_block):
                     channels = minimum(a.channels - c, a.channel_block)
-                    planes, taps = groups * channels, Part.of(a, "w", piece)
-                    for at in loop(tiles):
-                        box = input_box(
-                            a, Part.of(a, "y", first + at), taps, group * a.channels + c
-                        )
-                        slots = a.slots + (a.signals + at * planes) * a.slot
-                        read(a, a.x, box, planes, slots + a.slot, None)
-                        tile, further = _after(a, first + at)
-                        box = input_box(a, tile, taps, (group + further) * a.channels + c)
-                        expect(a, (a.x, box, planes))
-                        to_spectra(target, a, slots, planes)
+                    planes = groups * channels
+                    read_tiles(a, first, tiles, Part.of(a, "w", piece), group, c, planes)
                     for at in loop(groups):
                         sums = _in_slots(a, at * filters, groups * filters, 1)
                         signals = _in_slots(a, a.signals + at * channels, planes, 1)
@@ -119,6 +110,21 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
                         sizes, fresh = (tiles, filters, channels), (piece == 0) & (c == 0)
                         correlate(target, a, sums, signals, weights, sizes, fresh)
             write_tiles(a, first, tiles, group * a.filters + k, groups * filters)
+
+    def read_tiles(
+        a: Any, first: Value, tiles: Value, piece: Part, group: Value, c: Value, planes: Value
+    ) -> None:
+        for at in loop(tiles):
+            box = input_box(a, Part.of(a, "y", first + at), piece, group * a.channels + c)
+            slots = a.slots + (a.signals + at * planes) * a.slot
+            read(a, a.x, box, planes, slots + a.slot, None)
+            # After the last tile come the first one's next channels, or else the next block.
+            channel = select(at + 1 < tiles, c, c + a.channel_block)
+            again = (at + 1 == tiles) & (channel < a.channels)
+            tile, further = _following(a, select(again, first, first + at + 1))
+            channel = (group + further) * a.channels + select(channel < a.channels, channel, 0)
+            expect(a, (a.x, input_box(a, tile, piece, channel), planes))
+            to_spectra(target, a, slots, planes)
 
     def write_tiles(a: Any, first: Value, tiles: Value, k: Value, planes: Value) -> None:
         finish = functools.partial(finished, a, activation=activation)
@@ -156,7 +162,7 @@ def gradient_kernel(target: Target) -> KernelFunction:
                     dy = output_box(a, tile, group * a.filters + k)
                     read(a, a.x, x, inputs, slots + a.slot, None)
                     read(a, a.dy, dy, planes - inputs, slots + (inputs + 1) * a.slot, a.gain)
-                    tile, further = _after(a, first + at)
+                    tile, further = _following(a, first + at + 1)
                     x = input_box(a, tile, taps, (group + further) * a.channels + c)
                     dy = output_box(a, tile, (group + further) * a.filters + k)
                     expect(a, (a.x, x, inputs), (a.dy, dy, planes - inputs))

@@ -68,9 +68,8 @@ class Plan(abc.ABC):
 
     @property
     def room(self) -> int:
-        """The slots that a task should keep to, beside the spare one."""
-        near = min(WORKSPACE_BYTES, costs.cpu_of(self.context).l2_bytes * 3 // 4)
-        return max(near // self.transform.slot_bytes, self.fewest_slots) - 1
+        """The slots that a task may have, beside the spare one."""
+        return WORKSPACE_BYTES // self.transform.slot_bytes - 1
 
     def bunch(self, slots: int) -> int:
         """How many whole groups a task should take together, if each needs so many slots."""
