@@ -61,17 +61,22 @@ class GradientPlan(Plan):
         """For one thread, since the bits depend on what is made of it."""
         return attrs.evolve(self.context, threads=1).room(self.problem)
 
+    @property
+    def most_tasks(self) -> int:
+        return self.items * self.partials.count
+
     def running_seconds(self) -> float:
         g, b, tiling = self.g, self.blocks, self.tiling
-        transform = self.transform_cycles(self.slots(b)[1] + 1)
+        slots = self.slots(b)[1]
+        transform = self.transform_cycles(slots)
         x = g.channels * (transform + self.copy_cycles("x", b.groups * b.channels))
         dy = g.filters * (transform + self.copy_cycles("y", b.groups * b.filters))
         splits, blocks = ceil_div(g.filters, b.filters), ceil_div(g.channels, b.channels)
-        products = splits * blocks * self.product_cycles(b.channels, b.filters, b.tiles) / b.tiles
+        product = self.product_cycles(b.channels, b.filters, b.tiles, slots)
+        products = splits * blocks * product / b.tiles
         dw = g.channels * g.filters * (transform + self.copy_cycles("w", b.channels))
         each = tiling.tiles * (splits * x + blocks * dy + products) + self.partials.count * dw
-        passing = costs.passing_cycles(self.problem, self.context)
-        return costs.seconds(g.groups * tiling.pieces * each + passing)
+        return costs.seconds(g.groups * tiling.pieces * each + self.passing_cycles)
 
     @functools.cached_property
     def seconds(self) -> float:

@@ -53,29 +53,32 @@ class ForwardPlan(Plan):
         whole = (channels, filters) == (g.channels, g.filters)
         return attrs.evolve(blocks, groups=self.bunch(self.slots(blocks)[1])) if whole else blocks
 
+    @property
+    def most_tasks(self) -> int:
+        return self.tiling.tiles * self.forward.w[0]
+
     def running_seconds(self) -> float:
         g, b, tiling, context = self.g, self.blocks, self.tiling, self.context
-        slots, rounds = self.slots(b)[1] + 1, ceil_div(tiling.tiles, b.tiles)
-        splits, transform = ceil_div(g.filters, b.filters), self.transform_cycles(slots + 1)
+        slots, rounds = self.slots(b)[1], ceil_div(tiling.tiles, b.tiles)
+        splits, transform = ceil_div(g.filters, b.filters), self.transform_cycles(slots)
         reading = transform + self.copy_cycles("x", b.groups * b.channels)
         writing = transform + self.copy_cycles("y", b.groups * b.filters)
         each_tile = splits * tiling.pieces * g.channels * reading + g.filters * writing
-        product = self.product_cycles(tiling.tiles / rounds, b.filters, b.channels)
+        product = self.product_cycles(tiling.tiles / rounds, b.filters, b.channels, slots)
         products = g.groups * rounds * splits * tiling.pieces * g.channels / b.channels * product
         # A task's filters are first read from where all are, and then from where those fit.
         own = self.packed_bytes // ceil_div(g.groups, b.groups) // splits
         held = own + slots * self.transform.slot_bytes
         filters = costs.memory_cycles(self.packed_bytes, self.packed_bytes, context)
         filters += costs.memory_cycles((rounds - 1) * self.packed_bytes, held, context)
-        passing = costs.passing_cycles(self.problem, context)
-        transforms = costs.seconds(g.groups * tiling.tiles * each_tile + passing)
-        return transforms + costs.seconds(products, filters)
+        transforms = costs.seconds(g.groups * tiling.tiles * each_tile + self.passing_cycles)
+        return transforms + costs.seconds(products, 1.2 * filters)
 
     def packing_seconds(self) -> float:
         channels, nbytes = self.blocks.channels, self.packed_bytes
-        each = self.transform_cycles(channels + 2) + self.copy_cycles("w", channels)
+        each = self.transform_cycles(channels) + self.copy_cycles("w", channels)
         spectra = math.prod(self.forward.w[:2]) * self.tiling.pieces
-        storing = costs.memory_cycles(nbytes, nbytes, self.context)
+        storing = 2.2 * costs.memory_cycles(nbytes, nbytes, self.context)
         return costs.seconds(spectra * (each + 2 * self.transform.frequencies) + storing)
 
     @functools.cached_property

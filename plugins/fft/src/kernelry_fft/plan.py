@@ -51,6 +51,10 @@ class Plan(abc.ABC):
     @abc.abstractmethod
     def seconds(self) -> float: ...
 
+    @property
+    @abc.abstractmethod
+    def most_tasks(self) -> int: ...
+
     @abc.abstractmethod
     def solution(self) -> Solution: ...
 
@@ -79,12 +83,16 @@ class Plan(abc.ABC):
             wanted = ceil_div(transform.target.lanes, min(g.channels, g.filters))
         return max(1, min(wanted, g.groups, self.room // slots))
 
+    def _beyond_l2(self, slots: int) -> float:
+        """The share of so many slots that has left L2 when it is needed again."""
+        nbytes = (slots + 1) * self.transform.slot_bytes
+        return min(max(nbytes / costs.cpu_of(self.context).l2_bytes - 0.6, 0), 1)
+
     def transform_cycles(self, slots: int) -> float:
         """If a task works on so many slots."""
-        t, cpu = self.transform, costs.cpu_of(self.context)
-        beyond_l1 = min(max(math.log2(2 * t.slot_bytes / cpu.l1_bytes), 0), 2)
-        beyond_l2 = min(max(slots * t.slot_bytes / cpu.l2_bytes - 0.6, 0), 1)
-        return t.cycles + t.frequencies * (1.5 * beyond_l1 + 8 * beyond_l2)
+        t, l1_bytes = self.transform, costs.cpu_of(self.context).l1_bytes
+        beyond_l1 = min(max(math.log2(2 * t.slot_bytes / l1_bytes), 0), 2)
+        return t.cycles + t.frequencies * (1.8 * beyond_l1 + 10 * self._beyond_l2(slots))
 
     def copy_cycles(self, name: str, planes: int) -> float:
         """To or from "x", "y" or "w", for so many planes together."""
@@ -93,19 +101,25 @@ class Plan(abc.ABC):
         box, step = [cut.length for cut in cuts], cuts[2].step
         if name == "x":
             box, step = list(map(min, t.size, g.x_size)), Axis.all_of(g)[2].step
-        operand = self.forward.w_channels_last if name == "w" else self.forward.channels_last
-        mixed = operand and getattr(self.forward, name)[1] > 1
-        each = 2.5
-        if mixed or step > 1:
-            each += 4.5 * lanes / (planes / ceil_div(planes, lanes) if mixed else 1)
-        rows = box[0] * box[1]
-        return rows * (ceil_div(box[2], lanes) * each + 3) + t.spatial + 30 + 100 / planes
+        last = self.forward.w_channels_last if name == "w" else self.forward.channels_last
+        if last and getattr(self.forward, name)[1] > 1:
+            per_row, per_vector = 0, 2 + 4 * lanes * ceil_div(planes, lanes) / planes
+        else:
+            per_row, per_vector = 6, 1.6 if step == 1 else 4 * lanes
+        rows = box[0] * box[1] * (per_row + ceil_div(box[2], lanes) * per_vector)
+        return rows + t.spatial + 80 / planes
 
-    def product_cycles(self, rows: float, columns: float, depth: float) -> float:
+    def product_cycles(self, rows: float, columns: float, depth: float, slots: int) -> float:
         """For all of a product of matrices of spectra."""
         height, width = product_tile(self.transform.target) if min(rows, columns) > 1 else (1, 1)
         cells = math.ceil(rows / height) * height * math.ceil(columns / width) * width
-        return self.transform.frequencies * cells * (depth * (2.2 if width > 1 else 3) + 3) + 40
+        each = depth * (2.8 if width > 1 else 4.5) + 2 + 5 * self._beyond_l2(slots)
+        return self.transform.frequencies * cells * each
+
+    @property
+    def passing_cycles(self) -> float:
+        """For all images. They are read in patches, which costs more than one pass."""
+        return 1.7 * costs.passing_cycles(self.problem, self.context)
 
     def step(
         self, kernel: Kernel, arguments: dict[str, Any], slots: int, items: int, seconds: float

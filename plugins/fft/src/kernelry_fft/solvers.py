@@ -17,6 +17,7 @@ from kernelry_fft.plan import WORKSPACE_BYTES, Plan
 from kernelry_fft.sizes import least_transform, likely_transforms
 
 _MOST_PACKED_BYTES = 256 << 20
+_CORES, _TASK_SECONDS = 64, 10e-6
 _WORTH_TIMING = 1.6  # times the best estimate
 
 
@@ -80,12 +81,18 @@ class Fft:
 
     @functools.lru_cache(maxsize=8)  # noqa: B019 - Several hooks ask in turn.
     def _plans(self, problem: Any, context: Context) -> dict[FftConfig, Plan]:
-        """The fastest first."""
+        """The best first."""
         transforms = likely_transforms(*self._limits(problem, context))
         plans = [self.kind(problem, _forward(problem), context, each) for each in transforms]
         plans = [plan for plan in plans if plan.packed_bytes <= _MOST_PACKED_BYTES]
-        plans = sorted(plans or [self._least_plan(problem, context)], key=lambda plan: plan.seconds)
+        plans = sorted(plans or [self._least_plan(problem, context)], key=_handicapped)
         return {FftConfig(plan.transform.kibibytes): plan for plan in plans}
+
+
+def _handicapped(plan: Plan) -> float:
+    """The default is the same for any number of threads, so it gives up a little for many."""
+    wanted = min(_CORES, plan.seconds / _TASK_SECONDS)
+    return plan.seconds * max(wanted / plan.most_tasks, 1) ** 0.15
 
 
 def _forward(problem: Any) -> ConvProblem:
