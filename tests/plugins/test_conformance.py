@@ -13,6 +13,8 @@ EFFORTS = {
     "direct.channelwise": Effort(problems=200, kernels=32),
     "winograd.fused": Effort(problems=120, cases=3),
 }
+# Each of these problems has a fallback too, whose kernels are not rationed.
+EFFORTS |= {s.name: Effort(problems=30, cases=2, kernels=3) for s in installed().select("fft")}
 
 
 @pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])

@@ -97,14 +97,11 @@ class GradientPlan(Plan):
             "channel_blocks": ceil_div(self.g.channels, self.blocks.channels),
             "tile_block": self.blocks.tiles,
         }
-        kernel, items = (
-            Kernel("kernelry_fft.kernels:gradient_kernel"),
-            self.items * self.partials.count,
-        )
+        kernel = Kernel("kernelry_fft.kernels:gradient_kernel")
         steps = [
             survey_step(buffers["x"], UNFIT_X, dtype, context),
             survey_step(buffers["dy"], unfit_dy, dtype, context),
-            self.step(kernel, arguments, slots, items, self.running_seconds()),
+            self.step(kernel, arguments, slots, self.most_tasks, self.running_seconds()),
             *self.partials.steps(context),
         ]
         own = Solution(steps)

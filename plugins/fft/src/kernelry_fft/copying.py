@@ -104,9 +104,12 @@ def _silence(a: Any, box: Box, planes: Value, slots: Pointer) -> None:
 
 
 def expect(a: Any, *boxes: tuple[Pointer, Box, Value]) -> None:
-    """Have the next transforms fetch so many planes of each box, if they lie in long runs."""
+    """Have the next transforms fetch so many planes of each box, if they lie in long runs.
+
+    Two passes have about as many steps as a spectrum has complex vectors.
+    """
     forecast = Forecast(a)
-    with forecast.renew(a.most_fetches):
+    with forecast.renew(sum(planes for *_, planes in boxes) * a.frequencies):
         for operand, box, planes in boxes:
             together = select(box.plane_step == 1, planes, 1)
             start = operand + box.offset + box.low[1] * box.steps[1] + box.low[2] * box.steps[2]

@@ -137,10 +137,8 @@ class Plan(abc.ABC):
 
     def image_arguments(self, blocks: Blocks) -> dict[str, Any]:
         """For a kernel that passes over the images, unless a survey has objected."""
-        fetches = max(self.transform.spatial, self.transform.frequencies)  # in a pass
         return {
-            **forecast_arguments(self.problem, self.context, fetches),
-            "most_fetches": fetches,
+            **forecast_arguments(self.problem, self.context),
             **self.tiling.image_arguments(self.forward.channels_last),
             "group_block": blocks.groups,
             "channel_block": blocks.channels,

@@ -46,7 +46,7 @@ def _pass(
     """Meanwhile it fetches what `a.forecast` lists, if there is one."""
     pair = 2 * data.lanes
     lines = ceil_div(radix * data.lanes, 2 * data.line) if "forecast" in a else 0
-    fetch = Forecast(a).ahead(blocks * step * lines) if lines else None
+    fetch = Forecast(a).ahead(blocks * step * lines) if lines else lambda _: None
     for block in loop(blocks):
         own = twiddles + block * (2 * (radix - 1))
         for at in loop(step):

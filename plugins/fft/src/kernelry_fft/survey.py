@@ -21,7 +21,7 @@ def _sample(name: str, tensor: Tensor) -> int:
 
 def survey_seconds(name: str, tensor: Tensor, context: Context) -> float:
     counted = max(_sample(name, tensor), tensor.size / 64)
-    compute = tensor.nbytes / costs.cpu_of(context).target.vector_bytes + 1.5 * counted + 1500
+    compute = tensor.nbytes / costs.cpu_of(context).target.vector_bytes + 2 * counted + 3000
     return costs.seconds(compute, costs.memory_cycles(tensor.nbytes, tensor.nbytes, context))
 
 
