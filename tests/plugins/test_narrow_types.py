@@ -9,7 +9,6 @@ import pytest
 import kernelry as kr
 from emulated_unit import emulated
 from hardware import skip_unless_it_runs_here
-from kernelry_gemm.pairs import AmxBackwardWeights
 from kernelry.planning import instructions
 from kernelry.problems import ConvProblem, Integers
 from kernelry.runtime.cpu import Cpu
@@ -19,6 +18,7 @@ from kernelry.simd.compiler import optimised_module
 from kernelry.solvers import hookimpl
 from kernelry.testing import Effort, check_solver
 from kernelry.tuning.choose import context_for
+from kernelry_gemm.pairs import AmxBackwardWeights
 from kernelry_implicit_gemm.words import Amx
 
 X86 = "x86_64-unknown-linux-gnu"

@@ -37,7 +37,7 @@ class EmulatedUnit(MatrixUnit):
         for row in loop(SIDE):
             self._row(register, row).store(self._row(register, row).load(lanes=SIDE).like(0))
 
-    def load(self, register, rows, pitch, once=False):
+    def load(self, register, rows, pitch):
         for row in loop(SIDE):
             self._row(register, row).store((rows.view("int32") + row * pitch).load(lanes=SIDE))
 

@@ -42,7 +42,7 @@ def dot_cycles(word: str, target: Target) -> float:
 def matrix_cycles(rows: int, columns: int, words: float) -> float:
     """For a product on the matrix unit, with taking out its sums."""
     registers = ceil_div(rows, SIDE) * ceil_div(columns, SIDE)
-    return registers * (2 * SIDE * math.ceil(words / SIDE) + 80) + 300
+    return registers * (24 * math.ceil(words / SIDE) + 70) + 300
 
 
 def _has(feature: str, title: str, context: Context) -> Verdict:

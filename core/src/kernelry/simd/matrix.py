@@ -49,17 +49,18 @@ class MatrixUnit:
     def clear(self, register: int) -> None:
         _instruction("tilezero", register)
 
-    def load(self, register: int, rows: Pointer, pitch: Operand, once: bool = False) -> None:
-        """What is read only `once` does not push other data out of the nearest cache."""
-        _instruction(
-            "tileloaddt164" if once else "tileloadd64", register, rows, as_value(4 * pitch)
-        )
+    def load(self, register: int, rows: Pointer, pitch: Operand) -> None:
+        _instruction("tileloadd64", register, rows, as_value(4 * pitch))
 
     def store(self, register: int, rows: Pointer, pitch: Operand) -> None:
         _instruction("tilestored64", register, rows, as_value(4 * pitch))
 
     def multiply(self, word: str, sums: int, left: int, right: int) -> None:
         _instruction(_PRODUCTS[word], sums, left, right)
+
+
+HARDWARE = MatrixUnit()
+"""Kernels take the unit as an option, so that tests can emulate it."""
 
 
 class MatrixTile:
@@ -97,7 +98,7 @@ class MatrixTile:
         for k in loop(0, depth, SIDE):
             for register, (i, j) in enumerate(self._cells):
                 if j == 0:
-                    self._unit.load(_LEFT + i, rows + (SIDE * i * row_pitch + k), row_pitch, True)
+                    self._unit.load(_LEFT + i, rows + (SIDE * i * row_pitch + k), row_pitch)
                 if i == 0:
                     self._unit.load(_RIGHT + j, panel + (k * panel_pitch + SIDE * j), panel_pitch)
                 self._unit.multiply(self._word, register, _LEFT + i, _RIGHT + j)

@@ -16,11 +16,11 @@ from kernelry.problems import ConvBackwardWeights
 from kernelry.solvers import Context, Kernel, Verdict, hookimpl, operands, private, require
 from kernelry_gemm.weights import Im2colBackwardWeights
 
-_DEPTHS = 512, 256
-
 
 class _PairsBackwardWeights(Im2colBackwardWeights):
     """Packs dy too, with a row for each filter."""
+
+    depths = 512, 256
 
     @abc.abstractmethod
     def widths(self, problem: ConvBackwardWeights, context: Context) -> list[int]:
@@ -34,14 +34,14 @@ class _PairsBackwardWeights(Im2colBackwardWeights):
 
     @hookimpl
     def get_default_config(self, problem: ConvBackwardWeights, context: Context) -> GradientConfig:
-        return GradientConfig(self.widths(problem, context)[0], _DEPTHS[0])
+        return GradientConfig(self.widths(problem, context)[0], self.depths[0])
 
     @hookimpl
     def get_search_space(
         self, problem: ConvBackwardWeights, context: Context
     ) -> Iterator[GradientConfig]:
         return itertools.starmap(
-            GradientConfig, itertools.product(self.widths(problem, context), _DEPTHS)
+            GradientConfig, itertools.product(self.widths(problem, context), self.depths)
         )
 
     def kernel(self, product: Product, context: Context) -> tuple[Kernel, dict[str, Any]]:
@@ -106,6 +106,7 @@ class AmxBackwardWeights(_PairsBackwardWeights):
     """On Intel's matrix unit."""
 
     name = "gemm.amx_backward_weights"
+    depths = 256, 512  # The unit needs its panel in the nearest cache.
 
     @hookimpl
     def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:  # type: ignore[override]

@@ -25,7 +25,7 @@ from kernelry.simd import (
 )
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.images import Images
-from kernelry.simd.matrix import SIDE, MatrixTile, MatrixUnit
+from kernelry.simd.matrix import HARDWARE, SIDE, MatrixTile, MatrixUnit
 from kernelry.simd.memory import zeros
 from kernelry.simd.transpose import transpose
 from kernelry.simd.weight_gradient import Block, pieces
@@ -180,7 +180,7 @@ def matrix_kernel(
     target: Target,
     *,
     packing: str,
-    unit: MatrixUnit = MatrixUnit(),
-    **options: Any,  # noqa: B008
+    unit: MatrixUnit = HARDWARE,
+    **options: Any,
 ) -> KernelFunction:
     return pkgutil.resolve_name(packing)(target, loops=_matrix_loops, unit=unit, **options)

@@ -54,7 +54,7 @@ class Panel:
 
     @property
     def w_zeros(self) -> Pointer | None:
-        """The packed weights' zero points, if any. Sums are too large by them times the windows'."""
+        """The packed weights' zero points, if any. Sums must lose them times the windows'."""
         return self._a.left_zero + self._first if "left_zero" in self._a else None
 
 

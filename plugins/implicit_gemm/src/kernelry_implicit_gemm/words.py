@@ -69,12 +69,13 @@ class WordSolver(ChannelsLastSolver[WordConfig]):
 
     @hookimpl
     def get_default_config(self, problem: ConvProblem, context: Context) -> WordConfig:
-        return WordConfig(self.widths(problem, context)[0], 384)
+        sharing_lines = Geometry.of(problem).window[1] > 1
+        return WordConfig(self.widths(problem, context)[0], 768 if sharing_lines else 192)
 
     @hookimpl
     def get_search_space(self, problem: ConvProblem, context: Context) -> Iterator[WordConfig]:
         g = Geometry.of(problem)
-        pixels = [384, *(n for n in (96, 192, 768) if n < 2 * g.batch * g.y_pixels)]
+        pixels = [n for n in (192, 384, 768) if n < 2 * g.batch * g.y_pixels]
         return itertools.starmap(
             WordConfig, itertools.product(self.widths(problem, context), pixels)
         )

@@ -17,7 +17,7 @@ from kernelry.simd import (
     when,
 )
 from kernelry.simd.epilogue import finished
-from kernelry.simd.matrix import SIDE, MatrixTile, MatrixUnit
+from kernelry.simd.matrix import HARDWARE, SIDE, MatrixTile, MatrixUnit
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.prefetch import PanelPrefetcher, Wishes
 from kernelry.simd.tile import column_filters
@@ -88,7 +88,7 @@ def matrix_kernel(
     word: str,
     vectors: int,
     activation: str | None,
-    unit: MatrixUnit = MatrixUnit(),  # noqa: B008
+    unit: MatrixUnit = HARDWARE,
 ) -> KernelFunction:
     """Rows of a tile that overhang the band may hold anything: they touch no other row's sums."""
     width = vectors * target.lanes
