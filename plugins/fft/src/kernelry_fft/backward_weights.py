@@ -80,7 +80,7 @@ class GradientPlan(Plan):
 
     @functools.cached_property
     def seconds(self) -> float:
-        surveys = (survey_seconds(*each, self.context) for each in self.problem.inputs.items())
+        surveys = (survey_seconds(name, t, self.context) for name, t in self.problem.inputs.items())
         return sum(surveys) + self.running_seconds() + self.partials.seconds(self.context)
 
     def solution(self) -> Solution:

@@ -24,7 +24,7 @@ from kernelry.simd.panels import share
 from kernelry_fft.boxes import Part, filter_box, input_box, output_box
 from kernelry_fft.butterflies import Complex
 from kernelry_fft.copying import expect, read, write
-from kernelry_fft.products import Spectra, correlate
+from kernelry_fft.products import Product, Spectra, correlate
 from kernelry_fft.stages import to_spectra, to_tiles
 
 
@@ -108,7 +108,7 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
                         signals = _in_slots(a, a.signals + at * channels, planes, 1)
                         weights = _packed(a, group + at, piece, c, channels, k)
                         sizes, fresh = (tiles, filters, channels), (piece == 0) & (c == 0)
-                        correlate(target, a, sums, signals, weights, sizes, fresh)
+                        correlate(target, a, Product(sums, signals, weights, *sizes, fresh))
             write_tiles(a, first, tiles, group * a.filters + k, groups * filters)
 
     def read_tiles(
@@ -172,7 +172,7 @@ def gradient_kernel(target: Target) -> KernelFunction:
                     signals = _in_slots(a, a.signals + at * channels, 1, planes)
                     errors = _in_slots(a, a.signals + inputs + at * filters, 1, planes)
                     sizes = channels, filters, tiles
-                    correlate(target, a, sums, signals, errors, sizes, first == start)
+                    correlate(target, a, Product(sums, signals, errors, *sizes, first == start))
             to_tiles(target, a, a.slots, inputs * filters)
             for at in loop(groups * filters):
                 box = filter_box(a, taps, group * a.filters + k + at, c)

@@ -35,73 +35,77 @@ class Spectra(NamedTuple):
         return self.start + (row * self.row + column * self.column + frequency * self.frequency)
 
 
-def correlate(
-    target: Target,
-    a: Any,
-    sums: Spectra,
-    signals: Spectra,
-    filters: Spectra,
-    sizes: tuple[Value, Value, Value],
-    fresh: Value,
-) -> None:
-    """Add signals[i, l] times the conjugate of filters[j, l] to sums[i, j], which may be `fresh`.
+class Product(NamedTuple):
+    """Adds signals[i, l] times the conjugate of filters[j, l] to sums[i, j], which may be `fresh`.
 
-    `sizes` count i, j and l. With one j and one l, the sums may take the signals' place.
+    With one j and one l, the sums may take the signals' place.
     """
-    for tiled in branch((sizes[0] > 1) & (sizes[1] > 1)):
-        run = functools.partial(_correlate, product_tile(target) if tiled else None)
-        outlined(run, a.frequencies, fresh, *sizes, *sums, *signals, *filters)
+
+    sums: Spectra
+    signals: Spectra
+    filters: Spectra
+
+    rows: Value
+    columns: Value
+    depth: Value
+    """These count i, j and l."""
+
+    fresh: Value
 
 
-def _correlate(tile: tuple[int, int] | None, count: Value, fresh: Value, *operands: Any) -> None:
-    rows, columns, depth = operands[:3]
-    matrices = [Spectra(*operands[at : at + 4]) for at in (3, 7, 11)]
-    if tile is None:
-        for i in loop(rows):
-            for j in loop(columns):
-                for frequency in loop(count):
-                    _add_tile([i], [j], depth, frequency, fresh, *matrices)
-        return
-    for frequency in loop(count):
-        for j in loop(0, columns, tile[1]):
-            last, filters = j + tile[1] >= columns, matrices[2]
-            upcoming = filters.at(select(last, 0, j + tile[1]), 0, frequency + last.to("int64"))
-            width, passes = tile[1] * 2 * upcoming.lanes, (rows + tile[0] - 1) // tile[0]
-            ahead = PanelPrefetcher(upcoming, width, passes, lines=tile[1])
-            for i in loop(0, rows, tile[0]):
-                some_rows = [minimum(i + at, rows - 1) for at in range(tile[0])]
-                some_columns = [minimum(j + at, columns - 1) for at in range(tile[1])]
-                _add_tile(some_rows, some_columns, depth, frequency, fresh, *matrices, ahead)
+def correlate(target: Target, a: Any, product: Product) -> None:
+    def run(add: Callable[[Product, Value], None], *words: Any) -> None:
+        matrices = (Spectra(*words[at : at + 4]) for at in (0, 4, 8))
+        add(Product._make([*matrices, *words[12:-1]]), words[-1])
+
+    words = *product.sums, *product.signals, *product.filters, *product[3:], a.frequencies
+    for tiled in branch((product.rows > 1) & (product.columns > 1)):
+        add = functools.partial(_by_tiles, *product_tile(target)) if tiled else _one_by_one
+        outlined(functools.partial(run, add), *words)
+
+
+def _one_by_one(p: Product, frequencies: Value) -> None:
+    for i in loop(p.rows):
+        for j in loop(p.columns):
+            for frequency in loop(frequencies):
+                _add_tile(p, [i], [j], frequency)
+
+
+def _by_tiles(height: int, width: int, p: Product, frequencies: Value) -> None:
+    for frequency in loop(frequencies):
+        for j in loop(0, p.columns, width):
+            last, tiles = j + width >= p.columns, (p.rows + height - 1) // height
+            upcoming = p.filters.at(select(last, 0, j + width), 0, frequency + last.to("int64"))
+            ahead = PanelPrefetcher(upcoming, width * 2 * upcoming.lanes, tiles, lines=width)
+            for i in loop(0, p.rows, height):
+                rows = [minimum(i + at, p.rows - 1) for at in range(height)]
+                columns = [minimum(j + at, p.columns - 1) for at in range(width)]
+                _add_tile(p, rows, columns, frequency, ahead)
 
 
 def _add_tile(
+    p: Product,
     rows: Sequence[Value],
     columns: Sequence[Value],
-    depth: Value,
     frequency: Value,
-    fresh: Value,
-    sums: Spectra,
-    signals: Spectra,
-    filters: Spectra,
-    ahead: Callable[[Value], None] | None = None,
+    ahead: Callable[[Value], None] = lambda _: None,
 ) -> None:
     totals = [[(Variable(zeros()), Variable(zeros())) for _ in rows] for _ in columns]
-    for at in loop(depth):
-        if ahead:
-            ahead(at)
-        values = [Complex.load(signals.at(i, at, frequency)) for i in rows]
+    for at in loop(p.depth):
+        ahead(at)
+        values = [Complex.load(p.signals.at(i, at, frequency)) for i in rows]
         for j, column in zip(columns, totals):
-            weight = Complex.load(filters.at(j, at, frequency))
+            weight = Complex.load(p.filters.at(j, at, frequency))
             for value, (re, im) in zip(values, column):
                 re.value = fma(value.im, weight.im, fma(value.re, weight.re, re.value))
                 im.value = fma(-value.re, weight.im, fma(value.im, weight.re, im.value))
     cells = [
-        (sums.at(i, j, frequency) + part * sums.start.lanes, total)
+        (p.sums.at(i, j, frequency) + part * p.sums.start.lanes, total)
         for j, column in zip(columns, totals)
         for i, parts in zip(rows, column)
         for part, total in enumerate(parts)
     ]
-    with when(~fresh):
+    with when(~p.fresh):
         for place, total in cells:
             total.value += place.load()
     for place, total in cells:  # Only now, since a row or a column may be given twice.

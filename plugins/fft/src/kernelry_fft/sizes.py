@@ -74,7 +74,8 @@ def _options(
     `side` on, it may be too short for the whole filter.
     """
     shortest = min(max(1.25 * axis.phase_taps, unit / 2), axis.whole, side)
-    longest, options = min(spans * axis.phase_taps, axis.whole), {}
+    longest = min(spans * axis.phase_taps, axis.whole)
+    options: dict[object, tuple[int, int, int]] = {}
     for length in (length for length in lengths if length >= shortest):
         tiles, pieces = (cut.count for cut in axis.cuts(length))
         options.setdefault((tiles, pieces, length % unit == 0), (length, tiles, pieces))

@@ -6,7 +6,7 @@ for a tile is cut into segments, whose results add up like those of the phases a
 
 import functools
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import attrs
 
@@ -15,7 +15,8 @@ from kernelry.planning.geometry import Geometry
 from kernelry.problems.tensor import Shape
 
 
-class Cut(NamedTuple):
+@attrs.frozen
+class Cut:
     """Along one axis, `count` parts of `length` values, which are `step` apart. Part i starts at
     i % phases + i // phases * length * step."""
 
@@ -133,7 +134,8 @@ class Tiling:
 
 
 def _cuts(name: str, cuts: tuple[Cut, ...]) -> dict[str, Shape]:
-    return {f"{name}_{field}": values for field, values in zip(Cut._fields, zip(*cuts))}
+    fields = attrs.fields_dict(Cut)
+    return {f"{name}_{field}": tuple(getattr(cut, field) for cut in cuts) for field in fields}
 
 
 def _view(name: str, channels: int, size: Shape, channels_last: bool) -> dict[str, Shape]:
