@@ -31,7 +31,7 @@ def test_channelwise_conforms_in_each_direction(case, w_channels_last):
     x, w, options = CHANNELWISE[case]
     problem = ConvProblem.of(x, w, **options, channels_last=True, w_channels_last=w_channels_last)
     assert check_solver("direct.channelwise", [problem])
-    assert check_solver("direct.channelwise_adjoint", [ConvBackwardData(problem)])
+    assert check_solver("direct.channelwise_backward_data", [ConvBackwardData(problem)])
     assert check_solver("direct.channelwise_backward_weights", [ConvBackwardWeights(problem)])
 
 
@@ -43,6 +43,21 @@ def test_planar_conforms_in_each_direction(case):
     assert check_solver("direct.planar_backward_weights", [ConvBackwardWeights(problem)])
 
 
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [
+        ((2, 32, 151, 90), {"stride": 2, "padding": 1}),
+        ((1, 32, 33, 2100), {"stride": (5, 2), "padding": [(7, 0), (1, 1)]}),
+        ((29, 32, 20, 20), {"padding": 1}),
+    ],
+    ids=["bands", "bands that no window reads", "images"],
+)
+def test_channelwise_gradients_transpose_channels_first_in_pieces(x, options):
+    problem = ConvProblem.of(x, (32, 1, 3, 3), groups=32, **options)
+    assert check_solver("direct.channelwise_backward_data", [ConvBackwardData(problem, bias=True)])
+    assert check_solver("direct.channelwise_backward_weights", [ConvBackwardWeights(problem)])
+
+
 def test_rows_of_padding_count_only_where_they_meet_an_infinity():
     x, dy, w = normal(1, 16, 6, 7), normal(1, 16, 6, 7, seed=1), normal(16, 1, 13, 3)
     dy[0, 3, 0, 2] = w[5, 0, 1, 0] = w[6, 0, 6, 2] = np.inf
@@ -50,7 +65,7 @@ def test_rows_of_padding_count_only_where_they_meet_an_infinity():
     dw = kr.conv_backward_weights(x, dy, w.shape, solver="direct", **options)
     assert np.isnan(dw[3, 0, :6]).all()
     assert_close(dw, weight_gradient(x, dy, w.shape, **options))
-    dx = kr.conv_backward_data(dy, w, x.shape, solver="direct.channelwise_adjoint", **options)
+    dx = kr.conv_backward_data(dy, w, x.shape, solver="direct.channelwise_backward_data", **options)
     assert np.isfinite(dx[0, 5, 1:]).all()
     assert_close(dx, data_gradient(dy, w, x.shape, **options))
 

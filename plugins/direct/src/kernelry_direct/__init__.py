@@ -4,11 +4,8 @@ from pathlib import Path
 
 from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_direct.channelwise.solvers import (
-    Channelwise,
-    ChannelwiseAdjoint,
-    ChannelwiseBackwardWeights,
-)
+from kernelry_direct.channelwise.solvers import Channelwise, ChannelwiseBackwardData
+from kernelry_direct.channelwise.weights import ChannelwiseBackwardWeights
 from kernelry_direct.planar.solvers import Planar, PlanarBackwardWeights
 from kernelry_direct.stem import Stem
 
@@ -20,6 +17,13 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    forward = [Channelwise(), Stem(), Planar()]
-    weights = [ChannelwiseBackwardWeights(), PlanarBackwardWeights()]
-    return [*forward, *weights, ChannelwiseAdjoint(), *map(BackwardData, forward)]
+    return [
+        Channelwise(),
+        Stem(),
+        Planar(),
+        ChannelwiseBackwardWeights(),
+        PlanarBackwardWeights(),
+        ChannelwiseBackwardData(),
+        BackwardData(Stem()),
+        BackwardData(Planar()),
+    ]

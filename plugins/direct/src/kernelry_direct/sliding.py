@@ -9,10 +9,9 @@ from typing import Any
 
 import attrs
 
-from kernelry.planning import layouts
 from kernelry.planning.costs import ceil_div, target_for
-from kernelry.problems import ConvProblem, Problem
-from kernelry.solvers import Context, Refusal, Verdict, hookimpl, private
+from kernelry.problems import Problem
+from kernelry.solvers import Context, hookimpl, private
 
 LONGEST_SUM = 2048
 """The products that one register may add up before it passes them on."""
@@ -40,17 +39,10 @@ class SlidingSolver:
         return [TileConfig(target_for(problem, context).registers // 4)]
 
 
-def needs_layout(problem: ConvProblem, channels_last: bool) -> Verdict:
-    wanted, other = ("last", "first") if channels_last else ("first", "last")
-    suits = layouts.suits(problem, channels_last)
-    return True if suits else Refusal(f"needs channels {wanted}, got channels {other}")
-
-
 def tile_sizes(config: TileConfig, exact: bool) -> tuple[int, ...]:
     """The smaller tiles finish a line. Unless they are `exact`, the last may reach past its end."""
-    if exact:
-        return tuple(config.size >> halvings for halvings in range(config.size.bit_length()))
-    return tuple(ceil_div(config.size, part) for part in (1, 2, 4))
+    count = (config.size - 1).bit_length() + 1 if exact else 3
+    return tuple(ceil_div(config.size, 1 << halvings) for halvings in range(count))
 
 
 def level_arguments(depth: int, segment: int, values: int, dtype: str) -> dict[str, Any]:

@@ -129,6 +129,13 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
                     for at in loop(vectors):
                         add_tile(a, row, bounds, first, size, start + at, a.sums + at * pitch)
             for at in loop(vectors):
-                outlined(unpack, a, start + at, a.sums + at * pitch, partial, done == 0)
+                outlined(
+                    unpack,
+                    a,
+                    start + at,
+                    a.sums + at * pitch,
+                    partial,
+                    (done == 0) & (a.first_piece != 0),
+                )
 
     return lambda a, task, thread: add_part(a, task)

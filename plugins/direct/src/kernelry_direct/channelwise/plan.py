@@ -3,18 +3,19 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
 
-from kernelry.planning.costs import ceil_div, cpu_of, even_block, target_for
-from kernelry.problems import ConvProblem
+from kernelry.planning.costs import NEAR_BYTES, ceil_div, cpu_of, even_block, target_for
+from kernelry.planning.panels import wish_arguments
+from kernelry.problems import ConvBackwardData, ConvBackwardWeights
 from kernelry.solvers import Context, Refusal, Verdict, private, table
 from kernelry_direct.channelwise.correlation import Correlation, Phase
 from kernelry_direct.channelwise.lanes import Lanes
 from kernelry_direct.channelwise.packing import packing_arguments
-from kernelry_direct.sliding import LONGEST_SUM, Segments, tile_counts
+from kernelry_direct.sliding import LONGEST_SUM, Segments, TileConfig, tile_counts, tile_sizes
 
 HEADER = 8
 """The words of a segment's table that come before its addresses."""
@@ -24,6 +25,7 @@ _MOST_UNROLLED = 64  # multiplications for each pixel of a tile
 _MOST_ADDRESSES = 1 << 17
 _DEEPEST = 1 << 14
 _STRIP_TILES = 16
+_SHALLOW = 16  # products in a lane
 
 
 @attrs.frozen
@@ -43,27 +45,9 @@ class Plan:
     """So many vectors' weights stay in L2."""
 
     strip_tiles: int
-    """If a strip is no wider, a small window's rows stay in L1."""
+    """In a strip's row, at most."""
 
-    @classmethod
-    def of(
-        cls, c: Correlation, problem: ConvProblem, context: Context, sizes: tuple[int, ...]
-    ) -> "Plan":
-        g, target, cpu = c.g, target_for(problem, context), cpu_of(context)
-        lanes, stride = Lanes.of(g, target.lanes), g.stride[2]
-        # Under a stride, more taps are under way at once than there are outputs.
-        longest = _MOST_TAPS if stride == 1 else target.registers - sizes[0] - 2
-        longest = min(longest, (_MOST_UNROLLED if lanes.shuffles else LONGEST_SUM) // lanes.passes)
-        chains = [len(phase.taps) for phase in c.phases[2]]
-        segments = Segments.of(chains, max(longest, 1))
-        if c.phases[2][0].inputs.step > 1 or stride >= segments.lengths[0]:
-            segments, stride = Segments.of(chains, 1), 1
-        task_vectors = even_block(
-            lanes.vectors, cpu.l2_bytes // 4 // (lanes.depth * target.vector_bytes)
-        )
-        tile_bytes = sizes[0] * g.stride[2] * g.groups * g.channels * problem.inputs["x"].itemsize
-        strip_tiles = min(cpu.l1_bytes // 6 // tile_bytes, _STRIP_TILES)
-        return cls(c, lanes, sizes, segments, stride, task_vectors, strip_tiles)
+    wishes: Mapping[str, Any]
 
     def verdict(self) -> Verdict:
         if self.lanes.depth > _DEEPEST:
@@ -97,6 +81,10 @@ class Plan:
     def lines(self) -> int:
         """The rows of all strips."""
         return self.c.g.batch * self.c.grid[0] * self.c.grid[1] * self.strips
+
+    @property
+    def line_tiles(self) -> int:
+        return sum(count for _, count in tile_counts(self.columns, self.sizes))
 
     @property
     def splits(self) -> int:
@@ -143,8 +131,8 @@ class Plan:
             "x_step": 1 if self.segments.lengths[0] > 1 else g.stride[2],
             "addresses": private("addresses", self.slots * pitch, "int64"),
             "pitch": pitch,
-            "line_segments": len(segments)
-            * sum(n for _, n in tile_counts(self.columns, self.sizes)),
+            "line_segments": len(segments) * self.line_tiles,
+            **self.wishes,
             **self._fresh_inputs(),
         }
         return walk, packing_arguments(c, self.lanes, taps)
@@ -166,3 +154,30 @@ class Plan:
                 for at in self.segments.starts(len(columns.taps), length):
                     numbers = [first + tap for tap in columns.taps[at : at + length]]
                     yield (plane, row, columns.inputs[at]), numbers
+
+
+@functools.lru_cache(maxsize=16)
+def plan_for(problem: Any, context: Context, config: TileConfig) -> Plan:
+    """For a problem in any direction."""
+    forward = getattr(problem, "forward", problem)
+    describe = Correlation.adjoint if isinstance(problem, ConvBackwardData) else Correlation.forward
+    c, target, cpu = describe(forward), target_for(problem, context), cpu_of(context)
+    g, sizes = c.g, tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
+    lanes, stride = Lanes.of(g, target.lanes), g.stride[2]
+
+    # Under a stride, more taps are under way at once than there are outputs.
+    longest = _MOST_TAPS if stride == 1 else target.registers - sizes[0] - 2
+    longest = min(longest, (_MOST_UNROLLED if lanes.shuffles else LONGEST_SUM) // lanes.passes)
+    chains = [len(phase.taps) for phase in c.phases[2]]
+    segments = Segments.of(chains, max(longest, 1))
+    if c.phases[2][0].inputs.step > 1 or stride >= segments.lengths[0]:
+        segments, stride = Segments.of(chains, 1), 1
+
+    vectors = even_block(lanes.vectors, cpu.l2_bytes // 4 // (lanes.depth * target.vector_bytes))
+    # In a narrow strip, the rows that a small window reads again are still in L1.
+    tile_bytes = sizes[0] * g.stride[2] * g.groups * g.channels * forward.inputs["x"].itemsize
+    narrow = g.window[1] > 1 and g.window[0] * g.window[1] <= 5
+    tiles = min(cpu.l1_bytes // 6 // tile_bytes, _STRIP_TILES) if narrow else _STRIP_TILES
+    # Small windows leave no time to spare for fetching what is near already.
+    near = NEAR_BYTES if lanes.depth <= _SHALLOW else 2 * cpu.l2_bytes
+    return Plan(c, lanes, sizes, segments, stride, vectors, tiles, wish_arguments(forward, near))

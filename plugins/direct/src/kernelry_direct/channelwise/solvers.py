@@ -1,15 +1,13 @@
-"""Depthwise layers, small groups, and layers with few filters, in the three directions."""
+"""Depthwise layers, small groups, and layers with few filters, and their data gradients."""
 
-import functools
 from typing import Any
 
-from kernelry.planning import costs
-from kernelry.planning.costs import ceil_div, cpu_of
+from kernelry.planning import costs, layouts
+from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import bias_of, zeros
-from kernelry.planning.panels import share_work, wish_arguments
-from kernelry.planning.partials import Partials
+from kernelry.planning.panels import share_work
 from kernelry.planning.solver import ChannelsLastSolver
-from kernelry.problems import ConvBackwardData, ConvBackwardWeights, ConvProblem, Problem
+from kernelry.problems import ConvBackwardData, ConvProblem, Problem
 from kernelry.solvers import (
     Buffer,
     Context,
@@ -20,37 +18,32 @@ from kernelry.solvers import (
     hookimpl,
     operands,
     packed,
-    private,
 )
-from kernelry_direct.channelwise.correlation import Correlation
 from kernelry_direct.channelwise.cost import walk_cycles
 from kernelry_direct.channelwise.packing import packing_cycles
-from kernelry_direct.channelwise.plan import Plan
+from kernelry_direct.channelwise.pieces import in_pieces
+from kernelry_direct.channelwise.plan import plan_for
 from kernelry_direct.sliding import (
-    ROUND_TILES,
     SlidingSolver,
     TileConfig,
     level_arguments,
-    needs_layout,
-    tile_counts,
-    tile_sizes,
 )
 
 _PACKAGE = "kernelry_direct.channelwise"
 _TASK_CYCLES = 30_000
-_LITTLE_PADDING = 0.9
-_SHALLOW = 16  # products in a lane
 
 
-class Channelwise(SlidingSolver, ChannelsLastSolver[TileConfig]):
+class ChannelwiseSolver(SlidingSolver):
+    @hookimpl
+    def is_applicable(self, problem: Problem, context: Context) -> Verdict:
+        return plan_for(problem, context, self.get_default_config(problem, context)).verdict()
+
+
+class Channelwise(ChannelwiseSolver, ChannelsLastSolver[TileConfig]):
     """Loads each input once for all the taps of a window's row."""
 
     name = "direct.channelwise"
     version = 2
-
-    @hookimpl
-    def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
-        return _plan(problem, context, self.get_default_config(problem, context)).verdict()
 
     def seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
         return _correlating_seconds(problem, context, config)
@@ -60,105 +53,33 @@ class Channelwise(SlidingSolver, ChannelsLastSolver[TileConfig]):
         return _correlate(problem, context, config, buffers, problem.activation)
 
 
-class ChannelwiseAdjoint(SlidingSolver):
+class ChannelwiseBackwardData(ChannelwiseSolver):
     """Writes all phases of a stride in one pass over dx."""
 
-    name = "direct.channelwise_adjoint"
+    name = "direct.channelwise_backward_data"
     primitive = "conv_backward_data"
 
     @hookimpl
-    def is_applicable(self, problem: ConvBackwardData, context: Context) -> Verdict:
-        plan = _plan(problem, context, self.get_default_config(problem, context))
-        return needs_layout(problem.forward, channels_last=True) and plan.verdict()
-
-    @hookimpl
-    def estimate_seconds(self, problem: Problem, context: Context, config: TileConfig) -> float:
-        return _correlating_seconds(problem, context, config)
+    def estimate_seconds(
+        self, problem: ConvBackwardData, context: Context, config: TileConfig
+    ) -> float:
+        transposing = layouts.transposing_seconds(problem.forward, context)
+        return _correlating_seconds(problem, context, config) + transposing
 
     @hookimpl
     def get_solution(
         self, problem: ConvBackwardData, context: Context, config: TileConfig
     ) -> Solution:
-        given = operands(problem)
-        bias = given.get("bias") or zeros(problem.forward.x[1], problem.dtype)
-        buffers = {"bias": bias, "x": given["dy"], "w": given["w"], "y": given["dx"]}
-        return _correlate(problem, context, config, buffers, None)
+        def solve(piece: ConvBackwardData, given: dict[str, Buffer], _: bool) -> Solution:
+            bias = given.get("bias") or zeros(problem.forward.x[1], problem.dtype)
+            buffers = {"bias": bias, "x": given["dy"], "w": given["w"], "y": given["dx"]}
+            return _correlate(piece, context, config, buffers, None)
 
-
-class ChannelwiseBackwardWeights(SlidingSolver):
-    """Holds a tile of dy in registers while all the window's inputs pass by."""
-
-    name = "direct.channelwise_backward_weights"
-    primitive = "conv_backward_weights"
-
-    @hookimpl
-    def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:
-        plan = _plan(problem, context, self.get_default_config(problem, context))
-        return needs_layout(problem.forward, channels_last=True) and plan.verdict()
-
-    @hookimpl
-    def estimate_seconds(
-        self, problem: ConvBackwardWeights, context: Context, config: TileConfig
-    ) -> float:
-        plan = _plan(problem, context, config)
-        partials = _partials(problem, plan)
-        rounds = partials.count * ceil_div(plan.lines, partials.count * _round(plan))
-        cycles = walk_cycles(plan, of_weights=True) + rounds * packing_cycles(plan.c, plan.lanes)
-        return costs.streaming_seconds(problem, context, cycles) + partials.seconds(context)
-
-    @hookimpl
-    def get_solution(
-        self, problem: ConvBackwardWeights, context: Context, config: TileConfig
-    ) -> Solution:
-        plan, given = _plan(problem, context, config), operands(problem)
-        partials, (walk, places) = _partials(problem, plan), plan.arguments()
-        blocks, lanes = partials.count, plan.lanes
-        splits = max(plan.splits, min(ceil_div(context.threads, blocks), lanes.vectors))
-        sums = plan.task_vectors * lanes.depth * lanes.width
-        arguments = {
-            **walk,
-            **places,
-            **partials.arguments,
-            "x": given["x"],
-            "dy": given["dy"],
-            "zeros": zeros(problem.forward.x[1], problem.dtype),
-            "sums": private("sums", sums, problem.sum_dtype),
-            "splits": splits,
-            "round": _round(plan),
-            "much_padding": int(plan.c.rows_inside < _LITTLE_PADDING),
-            **_wish_arguments(problem, context, plan),
-        }
-        kernel = Kernel(f"{_PACKAGE}.kernels:weights_kernel", plan.options(), problem.sum_dtype)
-        seconds = self.estimate_seconds(problem, context, config)
-        step = NativeStep(kernel, arguments, blocks * splits, seconds)
-        return Solution([step, *partials.steps(context)])
-
-
-@functools.lru_cache(maxsize=16)
-def _plan(problem: Any, context: Context, config: TileConfig) -> Plan:
-    forward = getattr(problem, "forward", problem)
-    describe = Correlation.adjoint if isinstance(problem, ConvBackwardData) else Correlation.forward
-    sizes = tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
-    return Plan.of(describe(forward), forward, context, sizes)
-
-
-def _wish_arguments(problem: Any, context: Context, plan: Plan) -> dict[str, Any]:
-    """Small windows leave no time to spare for fetching what is near already."""
-    near = costs.NEAR_BYTES if plan.lanes.depth <= _SHALLOW else 2 * cpu_of(context).l2_bytes
-    return wish_arguments(getattr(problem, "forward", problem), near)
-
-
-def _partials(problem: ConvBackwardWeights, plan: Plan) -> Partials:
-    return Partials.of(problem, tasks=plan.lanes.vectors, most=plan.lines)
-
-
-def _round(plan: Plan) -> int:
-    """Its lines."""
-    return ceil_div(ROUND_TILES, sum(count for _, count in tile_counts(plan.columns, plan.sizes)))
+        return in_pieces(problem, context, solve)
 
 
 def _correlating_seconds(problem: Problem, context: Context, config: TileConfig) -> float:
-    plan = _plan(problem, context, config)
+    plan = plan_for(problem, context, config)
     packing = 0 if context.prepared else costs.seconds(packing_cycles(plan.c, plan.lanes))
     return costs.streaming_seconds(problem, context, walk_cycles(plan, of_weights=False)) + packing
 
@@ -170,7 +91,7 @@ def _correlate(
     buffers: dict[str, Buffer],
     activation: str | None,
 ) -> Solution:
-    plan = _plan(problem, context, config)
+    plan = plan_for(problem, context, config)
     lanes, (walk, places), dtype = plan.lanes, plan.arguments(), problem.sum_dtype
     pixel_step = plan.c.g.groups * plan.c.g.channels
     weights = {
@@ -200,7 +121,6 @@ def _correlate(
         **level_arguments(
             lanes.depth, lanes.passes * plan.segments.lengths[0], config.size * lanes.width, dtype
         ),
-        **_wish_arguments(problem, context, plan),
     }
     options = {**plan.options(), "activation": activation, "has_padding": plan.c.has_padding}
     kernel = Kernel(f"{_PACKAGE}.kernels:correlate_kernel", options, dtype)

@@ -120,15 +120,13 @@ class Plan:
                     * _segment_cycles(size, taps, of_weights)
                     for taps in segments.lengths
                 )
-                cycles += (
-                    number * count * (window * (g.depth // g.window[self.axis]) + 2 * size + 15)
-                )
+                cycles += number * count * (window * (g.depth // g.window[self.axis]) + size + 15)
         return cycles
 
     def copy_cycles(self) -> float:
         stride = self.g.stride[2]
         each = 1 + 1.5 * stride if stride <= _MOST_SHUFFLED else 3 * self.lanes
-        row = each * self.copied_columns / self.lanes + 8
+        row = each * self.copied_columns / self.lanes + 5
         return _planes(self.g) * (self.height * row + 10) + 100
 
     def options(self) -> dict[str, Any]:

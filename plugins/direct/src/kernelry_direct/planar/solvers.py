@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from kernelry.planning import costs
+from kernelry.planning import costs, layouts
 from kernelry.planning.costs import ceil_div, even_block, target_for
 from kernelry.planning.geometry import Geometry, bias_of
 from kernelry.planning.panels import share_work
@@ -26,7 +26,6 @@ from kernelry_direct.sliding import (
     SlidingSolver,
     TileConfig,
     level_arguments,
-    needs_layout,
     tile_sizes,
 )
 
@@ -132,8 +131,8 @@ def _plan(problem: Any, context: Context, config: TileConfig) -> Plan:
 
 def _verdict(problem: Any, context: Context, config: TileConfig, deepest: int) -> Verdict:
     forward = getattr(problem, "forward", problem)
-    if not (verdict := needs_layout(forward, channels_last=False)):
-        return verdict
+    if not layouts.suits(forward, channels_last=False):
+        return Refusal("needs channels first, got channels last")
     if (depth := Geometry.of(forward).depth) > deepest:
         return Refusal(f"needs at most {deepest} weights in a filter, got {depth}")
     if (values := _plan(problem, context, config).values) > MOST_COPIED:
