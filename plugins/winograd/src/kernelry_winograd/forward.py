@@ -8,13 +8,9 @@ from kernelry.planning import tiles
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, NativeStep, operands, table
-from kernelry_winograd.plan import LONGEST_RUN, Plan, WinogradConfig
+from kernelry_winograd.plan import HEAVY_WEIGHTS, LONGEST_RUN, Plan, WinogradConfig
 
-LIGHT_WEIGHTS = 1 << 15
-"""Channels times filters. Beyond, the largest tiles' weights are too many to stream."""
-
-SHALLOWEST = 8
-"""Channels. With fewer, the products wait for their stores."""
+_SHALLOWEST = 8  # channels; with fewer, the products wait for their stores
 
 
 class ForwardPlan(Plan):
@@ -22,7 +18,7 @@ class ForwardPlan(Plan):
         super().__init__(problem, context, config)
         self.depth = self.g.channels * self.tiling.pieces
         self.vectors = tiles.best_width(self.g.filters, self.target)
-        if self.depth * self.g.filters >= 2 * LIGHT_WEIGHTS and self.vectors == 4:
+        if self.depth * self.g.filters >= HEAVY_WEIGHTS and self.vectors == 4:
             self.vectors = 2  # Where the weights come from memory, narrow panels keep up better.
         self.width = self.vectors * self.lanes
         self.panels = ceil_div(self.g.filters, self.width)
@@ -39,7 +35,7 @@ class ForwardPlan(Plan):
     def product_cycles(self, count: int, run: int) -> float:
         """For a block of tiles with all of a group's filters, at one point."""
         runs = ceil_div(self.depth, run)
-        depth = max(ceil_div(self.depth, runs), SHALLOWEST)
+        depth = max(ceil_div(self.depth, runs), _SHALLOWEST)
         return runs * tiles.product_cycles(count, self.g.filters, depth, self.vectors, self.target)
 
     def weight_arguments(self, channels: int) -> dict[str, Any]:

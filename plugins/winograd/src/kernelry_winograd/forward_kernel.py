@@ -68,13 +68,13 @@ def forward_kernel(
                     targets = [products + at * tile_step + point * lanes for at in some]
                     tile.accumulate(targets, tiles.points * lanes, fresh & (start == 0))
 
-    def wish_images(a: Any, own: Span, calls: Value) -> None:
+    def wish_images(a: Any, own: Span, group: Value, calls: Value) -> None:
         """The transforms would wait for memory; the products have time to spare for it."""
         following = own[0] + own[1]
         with Wishes(a).renew(calls):
-            tiles.wish_outputs(a, own, a.y, (0, a.filters))
+            tiles.wish_outputs(a, own, a.y, (group * a.filters, a.filters))
             count = minimum(own[1], a.all_tiles - following)
-            tiles.wish_inputs(a, (following, count), (0, a.channels))
+            tiles.wish_inputs(a, (following, count), (group * a.channels, a.channels))
 
     def convolve_block(a: Any, task: Value) -> None:
         block, rest = block_and_split(a, task)
@@ -91,7 +91,7 @@ def forward_kernel(
             tiles.points * ((count - 1) // rows + 1),
         )
         with when(~multipass):
-            wish_images(a, own, calls * panels * ((a.channels * a.pieces - 1) // a.run + 1))
+            wish_images(a, own, group, calls * panels * ((a.channels * a.pieces - 1) // a.run + 1))
         for part in loop(blocks):
             c = part * a.channel_block
             channels = minimum(a.channels - c, a.channel_block)

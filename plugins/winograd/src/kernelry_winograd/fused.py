@@ -4,7 +4,6 @@ import math
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, cpu_of
-from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import share_work, wish_arguments
 from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
@@ -32,10 +31,6 @@ class Fused(ForwardPlan):
         room = _WORKSPACE_BYTES - self.itemsize * tiling.inputs[0] * self.strip_values(config.tiles)
         self.block = max(1, min(config.tiles, tiling.tiles, room // self.tile_bytes))
         self.weight_values = g.groups * self.panels * tiling.points * self.depth * self.width
-
-    @classmethod
-    def usual_sizes(cls, g: Geometry) -> tuple[int, ...]:
-        return (6, 9)
 
     def _running_seconds(self) -> float:
         g, context, tiling = self.g, self.context, self.tiling
@@ -90,8 +85,7 @@ class Fused(ForwardPlan):
         blocks, splits = share_work(tiling.tiles, self.block, self.panels, threads)
         count = ceil_div(tiling.tiles, blocks)
         plane, products = self.odd_vectors(count * self.row), count * self.product_values
-        # Wishes are for whole rows of all channels, which suits neither groups nor a dilation.
-        dense = g.groups == tiling.axes[2].gap == 1
+        near = cpu_of(context).l2_bytes * threads if tiling.axes[2].gap == 1 else math.inf
         step = self.step(
             self._running_seconds(),
             count,
@@ -109,9 +103,7 @@ class Fused(ForwardPlan):
             weights_step=self.depth * self.width,
             products=self.scratch("products", self.kept_panels * products),
             products_step=products if self.kept_panels > 1 else 0,
-            **wish_arguments(
-                self.problem, cpu_of(context).l2_bytes * threads if dense else math.inf
-            ),
+            **wish_arguments(self.problem, near),
             **survey_arguments("tally", g.groups * tiling.tiles * tiling.points * self.depth),
             reports=g.groups * blocks * splits,
             unfit_before=unfit_weights,

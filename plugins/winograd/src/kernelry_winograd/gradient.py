@@ -4,8 +4,8 @@ import functools
 import math
 
 from kernelry.planning import costs, tiles
-from kernelry.planning.costs import ceil_div, even_block
-from kernelry.planning.geometry import Geometry
+from kernelry.planning.costs import ceil_div, cpu_of, even_block
+from kernelry.planning.panels import wish_arguments
 from kernelry.planning.partials import Partials
 from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvBackwardWeights
@@ -70,10 +70,6 @@ class Gradient(Plan):
         ):  # The sums are complete at once, and all batches share their room.
             self.most_batches = self.batches
 
-    @classmethod
-    def usual_sizes(cls, g: Geometry) -> tuple[int, ...]:
-        return (6, 9)
-
     def _splits(self) -> int:
         """Shares of the filters. Each transforms x again, but they keep the threads busy."""
         fewest, threads = ceil_div(self.batches, self.most_batches), self.context.threads
@@ -130,6 +126,7 @@ class Gradient(Plan):
             "taps_first": self.forward.w_channels_last,
             **survey_arguments("tally", tiling.tiles * tiling.points * depth),
             **survey_arguments("dy_tally", math.prod(self.forward.y), "dy_"),
+            **wish_arguments(self.forward, cpu_of(self.context).l2_bytes * self.context.threads),
             "unfit": unfit,
         }
         rows = even_block(_BATCH, tiles.tile_rows(self.vectors, self.target))

@@ -25,6 +25,7 @@ from kernelry.simd import (
     when,
 )
 from kernelry.simd.panels import share
+from kernelry.simd.prefetch import Wishes
 from kernelry.simd.survey import GradientSurvey, Survey
 from kernelry.simd.transpose import some_of, transpose
 from kernelry_winograd.arithmetic import apply
@@ -65,6 +66,7 @@ def gradient_kernel(
         inputs, gradients = a.spectra + point * a.plane, a.dy_spectra + point * a.dy_plane
         for column in loop(0, depth, vectors * lanes):
             for some in row_tiles(filters, rows):
+                Wishes(a).fetch()
                 tile = Tile(len(some), vectors)
                 for at in loop(count):
                     factors = [gradients + at * batch + k for k in some]
@@ -114,6 +116,16 @@ def gradient_kernel(
             first, count = share(all_tiles, block, blocks)
             own, spectra = (first_tile + first, count), (a.spectra, a.plane, a.row)
             tiles.read_inputs(a, own, (group * a.channels + c, channels), spectra, x_survey)
+            following = own[0] + count, minimum(count, a.all_tiles - own[0] - count)
+            with Wishes(a).renew(batches * tiles.points * -(-batch // rows)):
+                tiles.wish_inputs(a, following, (group * a.channels + c, channels))
+                k = first_batch * batch
+                tiles.wish_outputs(
+                    a,
+                    following,
+                    a.dy,
+                    (group * a.filters + k, minimum(a.filters - k, batches * batch)),
+                )
             for at in loop(batches):
                 k, sums = (first_batch + at) * batch, a.sums + at * a.sums_step
                 filters = group * a.filters + k, minimum(a.filters - k, batch)

@@ -69,8 +69,12 @@ class ChannelsLast:
         return box.data + (box.image * box.pixels + pixel) * box.all_channels + box.channel
 
     def wish(self, wishes: Wishes, box: Box) -> None:
+        """Whole rows at a time, unless most of their channels are not needed."""
+        whole = 2 * box.channels > box.all_channels
+        count = select(whole, box.span * box.all_channels, box.channels)
         for i in loop(box.shape[0]):
-            wishes.add(self._start(box, box.row(i)[0]), box.span * box.all_channels)
+            for pixel in loop(select(whole, 1, box.span)):
+                wishes.add(self._start(box, box.row(i)[0] + pixel), count)
 
     def read(self, a: Any, box: Box) -> Reads:
         step, columns = box.step[1], box.shape[1]

@@ -11,7 +11,6 @@ import attrs
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
-from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import wish_arguments
 from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
@@ -47,10 +46,6 @@ class Multipass(ForwardPlan):
         )
         self.round_blocks = ceil_div(threads, g.groups * self.panels)
         self.round = even_block(tiling.tiles, min(config.tiles * self.round_blocks, fitting))
-
-    @classmethod
-    def usual_sizes(cls, g: Geometry) -> tuple[int, ...]:
-        return (6, 9)
 
     def _input_seconds(self, count: int) -> float:
         g, tiling = self.g, self.tiling

@@ -17,13 +17,16 @@ from kernelry_winograd.tiling import Tiling
 LONGEST_RUN = 128
 """Products that are summed in a register. Longer sums would round more."""
 
+HEAVY_WEIGHTS = 1 << 16
+"""Channels times filters. From there on, the transformed weights do not stay in cache."""
+
 
 @attrs.frozen
 class WinogradConfig:
     size: int
     """Inputs in a tile along each axis that has a window: m + r - 1 for F(m, r) and for F(r, m).
 
-    A window that is at least as long is cut into pieces.
+    A window that is at least as long, or has over 7 taps, is cut into pieces.
     """
 
     tiles: int
@@ -49,11 +52,6 @@ class Plan(abc.ABC):
     @classmethod
     def forward_of(cls, problem: Any) -> ConvProblem:
         return problem.forward if cls.gradient else problem
-
-    @classmethod
-    @abc.abstractmethod
-    def usual_sizes(cls, g: Geometry) -> tuple[int, ...]:
-        """Whatever its images, an untuned layer keeps to these, and so to few compilations."""
 
     @abc.abstractmethod
     def seconds(self) -> float: ...

@@ -10,11 +10,25 @@ from kernelry.planning import layouts
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.solver import needs_floats
 from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
-from kernelry_winograd.plan import Plan, WinogradConfig
+from kernelry_winograd.plan import HEAVY_WEIGHTS, Plan, WinogradConfig
 from kernelry_winograd.tiling import Tiling
 from kernelry_winograd.transforms import SIZES
 
 _MARGIN = 3  # between the error on random data and the promise, for data that is less kind
+_LARGEST_SQUARE = 9  # that is accurate enough in float32
+
+
+def _usual_sizes(g: Geometry) -> tuple[int, ...]:
+    """Whatever its images, an untuned layer keeps to these, and so to few compilations.
+
+    They make tiles of 4 and of 7 outputs, and of 2 where the weights may outweigh a small image.
+    With one axis to transform, errors grow less, and the largest tiles serve instead of 7.
+    """
+    taps = Tiling.of(g, SIZES[-1]).taps
+    largest = SIZES[-1] if 1 in taps else min(max(taps) + 6, _LARGEST_SQUARE)
+    outputs = (2, 4) if g.channels * g.filters >= HEAVY_WEIGHTS and 1 not in taps else (4,)
+    smaller = (max(taps) + count - 1 for count in outputs)
+    return *(size for size in smaller if size < largest and size in SIZES), largest
 
 
 class Winograd:
@@ -60,7 +74,7 @@ class Winograd:
 
     @hookimpl
     def get_default_config(self, problem: Any, context: Context) -> WinogradConfig:
-        usual = self._plan.usual_sizes(Geometry.of(self._plan.forward_of(problem)))
+        usual = _usual_sizes(Geometry.of(self._plan.forward_of(problem)))
         configs = list(self._configs(problem, context, usual))
         return min(
             configs or [WinogradConfig(SIZES[0], self._plan.blocks[0])],

@@ -18,6 +18,8 @@ from kernelry.planning.geometry import Geometry
 from kernelry.solvers import table
 from kernelry_winograd.transforms import Transforms, transforms
 
+_LONGEST_WHOLE = 7
+
 
 @attrs.frozen
 class Axis:
@@ -38,12 +40,13 @@ class Axis:
     @classmethod
     @functools.cache
     def of(cls, window: int, stride: int, dilation: int, size: int) -> "Axis":
-        """A phase stays whole if it fits in a tile. Else it is cut for the fewest products."""
+        """A short phase stays whole if it fits in a tile. Others are cut for the fewest products."""
         common = math.gcd(stride, dilation)
         longest = ceil_div(window, stride // common)
         if longest == 1:
             return cls(window)
-        choices = [longest] if longest < size else range(size - 1, 1, -1)
+        whole = longest < size and longest <= _LONGEST_WHOLE
+        choices = [longest] if whole else range(min(longest, size - 1), 1, -1)
         axes = (cls(window, stride // common, dilation // common, taps, size) for taps in choices)
         return min(axes, key=lambda axis: len(axis.starts) / axis.outputs)
 
