@@ -25,7 +25,7 @@ from kernelry.simd import (
 from kernelry.simd.panels import block_and_split, share
 from kernelry.simd.prefetch import PanelPrefetcher, Wishes
 from kernelry.simd.survey import Survey
-from kernelry_winograd.tiles import Span, Tiles
+from kernelry_winograd.tiles import Span, Spectra, Tiles
 from kernelry_winograd.weights_kernel import gather_taps, transform_point, wish_taps
 
 
@@ -99,7 +99,7 @@ def forward_kernel(
             spectra = a.spectra + select(multipass, shared + first * a.spectra_steps[1], 0)
             with when(reads):
                 some = group * a.channels + c, channels
-                tiles.read_inputs(a, own, some, (spectra, *a.spectra_steps), survey)
+                tiles.read_inputs(a, own, some, Spectra(spectra, *a.spectra_steps), survey)
             for at in loop(panels):
                 panel, k = group * a.panels + first_panel + at, (first_panel + at) * width
                 with when(multipass):

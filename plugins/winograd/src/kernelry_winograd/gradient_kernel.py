@@ -29,8 +29,7 @@ from kernelry.simd.prefetch import Wishes
 from kernelry.simd.survey import GradientSurvey, Survey
 from kernelry.simd.transpose import some_of, transpose
 from kernelry_winograd.arithmetic import apply
-from kernelry_winograd.tiles import Tiles
-from kernelry_winograd.transforms import transforms
+from kernelry_winograd.tiles import Span, Spectra, Tiles
 
 
 def _write_filter(a: Any, sums: Pointer, dw: Pointer, first: Value, channels: Value) -> None:
@@ -58,7 +57,7 @@ def gradient_kernel(
     """dy is transformed for a `batch` of filters at a time. Their sums are [filter][depth]."""
     tiles, lanes = Tiles(target.lanes, **options), target.lanes
     (height, width), taps = tiles.inputs, tiles.taps
-    down, across = (transforms(*pair, gradient=True).outputs for pair in zip(tiles.outputs, taps))
+    down, across = (each.outputs for each in tiles.transforms(gradient=True))
 
     def multiply(
         a: Any, products: Pointer, point: Value, count: Value, filters: Value, depth: Value
@@ -98,6 +97,12 @@ def gradient_kernel(
                         row = [new + old for new, old in zip(row, own.load_all(taps[1], step))]
                     own.store_all(row, step)
 
+    def wish_next(a: Any, own: Span, channels: Span, filters: Span) -> None:
+        following = own[0] + own[1], minimum(own[1], a.all_tiles - own[0] - own[1])
+        with Wishes(a).renew(tiles.points * (filters[1] // rows + 1)):
+            tiles.wish_inputs(a, following, channels)
+            tiles.wish_outputs(a, following, a.dy, filters)
+
     @staged
     def sum_part(a: Any, task: Value) -> None:
         """One part of the tiles, for a block of one group's channels and a share of its filters."""
@@ -108,28 +113,23 @@ def gradient_kernel(
         first_batch, batches = share((a.filters - 1) // batch + 1, split, a.splits)
         c, blocks = channel_block * a.channel_block, (all_tiles - 1) // a.block + 1
         channels = minimum(a.channels - c, a.channel_block)
+        own_channels, first_k = (group * a.channels + c, channels), first_batch * batch
+        all_filters = minimum(a.filters - first_k, batches * batch)
         x_survey = Survey(a.tally, a.sample_rate)
         dy_survey = GradientSurvey(a.dy_tally, a.dy_sample_rate, a.groups * a.filters)
         x_survey.count_only_if(split == 0)
         dy_survey.count_only_if(c == 0)
         for block in loop(blocks):
             first, count = share(all_tiles, block, blocks)
-            own, spectra = (first_tile + first, count), (a.spectra, a.plane, a.row)
-            tiles.read_inputs(a, own, (group * a.channels + c, channels), spectra, x_survey)
-            following = own[0] + count, minimum(count, a.all_tiles - own[0] - count)
-            with Wishes(a).renew(batches * tiles.points * -(-batch // rows)):
-                tiles.wish_inputs(a, following, (group * a.channels + c, channels))
-                k = first_batch * batch
-                tiles.wish_outputs(
-                    a,
-                    following,
-                    a.dy,
-                    (group * a.filters + k, minimum(a.filters - k, batches * batch)),
-                )
+            own, spectra = (first_tile + first, count), Spectra(a.spectra, a.plane, a.row)
+            tiles.read_inputs(a, own, own_channels, spectra, x_survey)
+            wish_next(a, own, own_channels, (group * a.filters + first_k, all_filters))
             for at in loop(batches):
                 k, sums = (first_batch + at) * batch, a.sums + at * a.sums_step
                 filters = group * a.filters + k, minimum(a.filters - k, batch)
-                tiles.read_gradient(a, own, filters, (a.dy_spectra, a.dy_plane, batch), dy_survey)
+                tiles.read_gradient(
+                    a, own, filters, Spectra(a.dy_spectra, a.dy_plane, batch), dy_survey
+                )
                 outlined(add_block, a, sums, count, filters[1], channels * a.pieces, block == 0)
                 with when(block == blocks - 1):
                     for row in loop(filters[1]):

@@ -29,11 +29,11 @@ class Box:
 
     image: Value
     channel: Value
+    channels: Value
     corner: tuple[Value, ...]
     step: tuple[Value, ...]
     """Between a tile's rows, and between its columns."""
 
-    channels: Value
     tiles: Value
     shape: tuple[int, ...]
     advance: int

@@ -16,10 +16,9 @@ from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, NativeStep, Solution, counters, shared
 from kernelry_winograd.forward import ForwardPlan
-from kernelry_winograd.plan import WinogradConfig
+from kernelry_winograd.plan import K, WinogradConfig
 
 _PANEL_BYTES = 8 << 10  # at one point; it shares the first cache with the halves that it is made of
-_WORKSPACE_BYTES = 2 << 20  # for each thread, unless the data is larger
 _SPARE_BYTES = 256 << 10  # for the fallback, and for small things
 
 
@@ -36,38 +35,37 @@ class Multipass(ForwardPlan):
         self.planes = g.groups * ceil_div(g.channels, self.channel_block) * tiling.points
         self.panel_values = self.channel_block * tiling.pieces * self.width
 
-        data = problem.inputs["x"].nbytes + problem.outputs["y"].nbytes
-        room = context.workspace_limit or max(_WORKSPACE_BYTES * threads, data)
         own = (tiling.slots + tiling.taps[0] + 1) * self.panel_values
         own += tiling.inputs[0] * self.strip_values(config.tiles)
-        free = (room - threads * _SPARE_BYTES) // self.itemsize - threads * own
+        free = (context.room(problem) - threads * _SPARE_BYTES) // self.itemsize - threads * own
         fitting = (free - self.planes * self.lanes) // (
             self.planes * self.row + threads * self.product_values
         )
         self.round_blocks = ceil_div(threads, g.groups * self.panels)
         self.round = even_block(tiling.tiles, min(config.tiles * self.round_blocks, fitting))
 
-    def _input_seconds(self, count: int) -> float:
-        g, tiling = self.g, self.tiling
-        vectors = g.groups * count * tiling.points * self.vectors_of(g.channels) * tiling.pieces
-        return costs.seconds(vectors * (6 if self.channels_last else 8) + 3000)
-
-    def _product_seconds(self, count: int) -> float:
-        g, tiling = self.g, self.tiling
-        vectors = g.groups * self.panels * self.vectors
-        product = g.groups * self.product_cycles(count, self.channel_block * tiling.pieces)
-        weights = vectors * self.depth * (2.5 * tiling.points + 6 * tiling.slots)
-        writing = vectors * count * tiling.points * (4.5 if self.channels_last else 6.5)
-        w = self.problem.inputs["w"].nbytes
+    def _input_seconds(self) -> float:
+        vectors = self.g.groups * self.vectors_of(self.g.channels) * self.tiling.pieces
         return costs.seconds(
-            tiling.points * product + weights + writing + 3000,
-            costs.memory_cycles(w, w, self.context),
+            K[13] * self.round * vectors * self.transform_cycles(self.round) + 3000
         )
 
+    def _product_seconds(self) -> float:
+        g, tiling, count = self.g, self.tiling, self.round
+        vectors = g.groups * self.panels * self.vectors
+        product = g.groups * self.product_cycles(count, self.channel_block * tiling.pieces)
+        weights = vectors * self.depth * (K[11] * tiling.points + K[12] * tiling.slots)
+        writing = vectors * count * self.transform_cycles(count)
+        w, spectra = self.problem.inputs["w"].nbytes, self.itemsize * self.planes * count * self.row
+        memory = costs.memory_cycles(
+            K[14] * w + K[16] * self.panels * spectra, w + spectra, self.context
+        )
+        return costs.seconds(K[10] * tiling.points * product + weights + writing + memory + 3000)
+
     def seconds(self) -> float:
-        each = self._input_seconds(self.round) + self._product_seconds(self.round)
-        images = costs.seconds(costs.passing_cycles(self.problem, self.context) / 2)
-        return ceil_div(self.tiling.tiles, self.round) * each + images
+        rounds = ceil_div(self.tiling.tiles, self.round)
+        images = costs.seconds(K[15] * costs.passing_cycles(self.problem, self.context))
+        return rounds * (self._input_seconds() + self._product_seconds()) + images
 
     def _steps(self, unfit: Buffer) -> Iterator[NativeStep]:
         g, tiling, threads = self.g, self.tiling, self.context.threads
@@ -108,8 +106,8 @@ class Multipass(ForwardPlan):
         passes = [
             self.step(seconds, count, self.channel_block, **common, **own)
             for seconds, count, own in (
-                (self._input_seconds(self.round), ceil_div(self.round, reading), inputs),
-                (self._product_seconds(self.round), block, products),
+                (self._input_seconds(), ceil_div(self.round, reading), inputs),
+                (self._product_seconds(), block, products),
             )
         ]
         for at in range(rounds):

@@ -7,7 +7,9 @@ Spectra are [point][tile][depth]. The depth has one vector of channels of each p
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+import attrs
 
 from kernelry.simd import Pointer, Value, loop, minimum, when
 from kernelry.simd.memory import lanes_below
@@ -16,13 +18,21 @@ from kernelry.simd.survey import Survey
 from kernelry.simd.windows import Run, runs
 from kernelry_winograd.arithmetic import apply_twice
 from kernelry_winograd.layouts import Box, ChannelsFirst, ChannelsLast
-from kernelry_winograd.transforms import transforms
+from kernelry_winograd.transforms import Matrix, Transforms, transforms
 
 Span = tuple[Value, Value]
 """The first of some tiles, or of some channels among all groups', and their number."""
 
-Spectra = tuple[Pointer, Value, Value | int]
-"""Where they start, and the distances between points and between tiles."""
+
+class Spectra(NamedTuple):
+    start: Pointer
+    point_step: Value
+    tile_step: Value | int
+
+    def store(self, point: Value, tile: Value, depth: Value, vectors: list[Value]) -> None:
+        """At some points in a row."""
+        start = self.start + point * self.point_step + tile * self.tile_step + depth
+        start.store_all(vectors, self.point_step)
 
 
 class Tiles:
@@ -36,40 +46,51 @@ class Tiles:
         self.points = math.prod(self.inputs)
         self._layout = ChannelsLast() if channels_last else ChannelsFirst()
 
+    def transforms(self, gradient: bool = False) -> list[Transforms]:
+        return [transforms(*pair, gradient) for pair in zip(self.outputs, self.taps)]
+
     def _output_box(self, a: Any, run: Run, data: Pointer, channels: Span) -> Box:
         rest, across = divmod(run.plane, a.phases[1])
         plane, down = divmod(rest, a.phases[0])
         top = down + run.row * self.outputs[0] * a.gap[0]
         left = across + run.column * self.outputs[1] * a.gap[1]
-        tensor = data, a.y_size, a.groups * a.filters
-        place = run.image, channels[0], (plane, top, left), a.gap
-        return Box(*tensor, *place, channels[1], run.count, self.outputs, self.outputs[1])
+        return Box(
+            data,
+            a.y_size,
+            all_channels=a.groups * a.filters,
+            image=run.image,
+            channel=channels[0],
+            channels=channels[1],
+            corner=(plane, top, left),
+            step=a.gap,
+            tiles=run.count,
+            shape=self.outputs,
+            advance=self.outputs[1],
+        )
 
     def _input_boxes(self, a: Any, run: Run, channels: Span) -> Iterator[tuple[Value, Box]]:
         """Each piece's number and box."""
-        outputs = self._output_box(a, run, a.x, channels).corner
-        tensor, step = (a.x, a.x_size, a.groups * a.channels), a.stride[1:]
+        box = self._output_box(a, run, a.x, channels)
         for piece in loop(a.pieces):
             offsets = a.piece_offsets + 3 * piece
-            corner = tuple(outputs[at] * a.stride[at] + offsets[at] for at in range(3))
-            place = run.image, channels[0], corner, (step[0] * a.gap[0], step[1] * a.gap[1])
-            yield piece, Box(*tensor, *place, channels[1], run.count, self.inputs, self.outputs[1])
+            inputs = attrs.evolve(
+                box,
+                size=a.x_size,
+                all_channels=a.groups * a.channels,
+                corner=tuple(box.corner[at] * a.stride[at] + offsets[at] for at in range(3)),
+                step=tuple(gap * stride for gap, stride in zip(a.gap, a.stride[1:])),
+                shape=self.inputs,
+            )
+            yield piece, inputs
 
     def _read(
-        self,
-        a: Any,
-        box: Box,
-        name: str,
-        number: Value,
-        survey: Survey,
-        spectra: Spectra,
-        depth: Any,
-    ) -> None:
-        """By the gradient's matrices of that `name`. `number` tells the box from all others."""
-        down, across = (
-            getattr(transforms(*pair, gradient=True), name) for pair in zip(self.outputs, self.taps)
-        )
-        start, plane, step = spectra
+        self, a: Any, box: Box, matrices: list[Matrix], number: Value, survey: Survey
+    ) -> Iterator[tuple[Value, Value, Value, list[Value]]]:
+        """Yields a tile, a channel, a column's first point and that column of the spectrum.
+
+        The survey tells the box's tiles from all others by their `number`.
+        """
+        down, across = matrices
         for tile, c, load_row in self._layout.read(a, box):
             place = ((number + tile) * box.all_channels + box.channel + c) * box.shape[0]
 
@@ -77,33 +98,29 @@ class Tiles:
                 survey.see(row := load_row(i), place + i)
                 return row
 
-            spectrum = start + tile * step + depth(c)
             for j, column in apply_twice(across, down, survey_row):
-                (spectrum + j * self.inputs[0] * plane).store_all(column, plane)
+                yield tile, c, j * self.inputs[0], column
 
     def read_inputs(
         self, a: Any, tiles: Span, channels: Span, spectra: Spectra, survey: Survey
     ) -> None:
         """The last vector of channels is stored whole, and the next piece's overlaps it."""
-        start, plane, step = spectra
+        matrices = [each.inputs for each in self.transforms()]
         for run in runs(*tiles, a.grid):
             for piece, box in self._input_boxes(a, run, channels):
-
-                def depth(c: Value) -> Value:
-                    return c * a.pieces + piece * minimum(box.channels - c, self.lanes)
-
-                number, own = piece * a.all_tiles + tiles[0] + run.done, start + run.done * step
-                self._read(a, box, "inputs", number, survey, (own, plane, step), depth)
+                number = piece * a.all_tiles + tiles[0] + run.done
+                for tile, c, point, column in self._read(a, box, matrices, number, survey):
+                    depth = c * a.pieces + piece * minimum(box.channels - c, self.lanes)
+                    spectra.store(point, run.done + tile, depth, column)
 
     def read_gradient(
         self, a: Any, tiles: Span, filters: Span, spectra: Spectra, survey: Survey
     ) -> None:
-        start, plane, step = spectra
+        matrices = [each.weights for each in self.transforms(gradient=True)]
         for run in runs(*tiles, a.grid):
-            box, own = self._output_box(a, run, a.dy, filters), start + run.done * step
-            self._read(
-                a, box, "weights", tiles[0] + run.done, survey, (own, plane, step), lambda c: c
-            )
+            box = self._output_box(a, run, a.dy, filters)
+            for tile, k, point, column in self._read(a, box, matrices, tiles[0] + run.done, survey):
+                spectra.store(point, run.done + tile, k, column)
 
     def write_outputs(
         self,
@@ -115,7 +132,7 @@ class Tiles:
         activation: str | None,
     ) -> None:
         """From products that are [tile][vector of filters][point], with tiles `step` apart."""
-        down, across = (transforms(*pair).outputs for pair in zip(self.outputs, self.taps))
+        down, across = (each.outputs for each in self.transforms())
         height = self.inputs[0]
         for run in runs(*tiles, a.grid):
             box = self._output_box(a, run, a.y, filters)

@@ -40,7 +40,7 @@ class Axis:
     @classmethod
     @functools.cache
     def of(cls, window: int, stride: int, dilation: int, size: int) -> "Axis":
-        """A short phase stays whole if it fits in a tile. Others are cut for the fewest products."""
+        """A short phase that fits in a tile stays whole. Others are cut for the fewest products."""
         common = math.gcd(stride, dilation)
         longest = ceil_div(window, stride // common)
         if longest == 1:
