@@ -10,7 +10,7 @@ from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, NativeStep, operands, table
 from kernelry_winograd.plan import HEAVY_WEIGHTS, LONGEST_RUN, Plan, WinogradConfig
 
-_SHALLOWEST = 8  # channels; with fewer, the products wait for their stores
+_SHALLOWEST = 12  # channels; with fewer, the products wait for their stores
 
 
 class ForwardPlan(Plan):
@@ -36,7 +36,8 @@ class ForwardPlan(Plan):
         """For a block of tiles with all of a group's filters, at one point."""
         runs = ceil_div(self.depth, run)
         depth = max(ceil_div(self.depth, runs), _SHALLOWEST)
-        return runs * tiles.product_cycles(count, self.g.filters, depth, self.vectors, self.target)
+        cycles = tiles.product_cycles(count, self.g.filters, depth, self.vectors, self.target)
+        return 1.05 * runs * cycles
 
     def weight_arguments(self, channels: int) -> dict[str, Any]:
         """For `weights_kernel`, on so many channels at a time."""

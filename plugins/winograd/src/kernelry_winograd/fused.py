@@ -9,7 +9,7 @@ from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, counters, packed
 from kernelry_winograd.forward import ForwardPlan
-from kernelry_winograd.plan import LONGEST_RUN, K, WinogradConfig
+from kernelry_winograd.plan import LONGEST_RUN, WinogradConfig
 
 _WORKSPACE_BYTES = 1750 << 10  # for each thread; most of the rest of 2 MiB is the fallback's
 
@@ -40,18 +40,17 @@ class Fused(ForwardPlan):
         weight_bytes, block_bytes = self.itemsize * self.weight_values, count * self.tile_bytes
         held = block_bytes + min(weight_bytes, l2_bytes // 2)
         spilled = min(max(held / l2_bytes - 0.6, 0), 1)
-        vectors = self.vectors_of(g.channels) * tiling.pieces + self.vectors_of(g.filters)
-        each = self.transform_cycles(count) + K[5] * spilled * tiling.points
+        vectors = self.reads_of(g.channels) + self.vectors_of(g.filters)
+        each = self.transform_cycles(count) + 3.3 * spilled * tiling.points
         transforming = g.groups * tiling.tiles * vectors * each + 5000
         weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
-        # Prefetching hides some of the images' traffic.
-        images = K[7] * costs.passing_cycles(self.problem, context)
-        return costs.seconds(K[4] * product, K[6] * weights) + costs.seconds(transforming + images)
+        images = 2 * costs.passing_cycles(self.problem, context)
+        return costs.seconds(product, weights) + costs.seconds(transforming + images)
 
     def _packing_seconds(self) -> float:
         nbytes = self.itemsize * self.weight_values + self.problem.inputs["w"].nbytes
-        memory = K[8] * costs.memory_cycles(nbytes, nbytes, self.context)
-        return costs.seconds(K[9] * self.weight_values / self.lanes + 5000, memory)
+        memory = 1.2 * costs.memory_cycles(nbytes, nbytes, self.context)
+        return costs.seconds(3 * self.weight_values / self.lanes + 5000, memory)
 
     def seconds(self) -> float:
         return self._running_seconds() + (0 if self.context.prepared else self._packing_seconds())

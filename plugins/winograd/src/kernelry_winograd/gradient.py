@@ -11,7 +11,7 @@ from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvBackwardWeights
 from kernelry.runtime.target import Target
 from kernelry.solvers import Context, NativeStep, Solution, counters, operands, table
-from kernelry_winograd.plan import K, Plan, WinogradConfig
+from kernelry_winograd.plan import Plan, WinogradConfig
 
 _BATCH = 16  # filters whose dy is transformed at a time
 _DEEPEST_BYTES = 320  # of a tile's spectrum at one point
@@ -83,12 +83,12 @@ class Gradient(Plan):
         count, vectors = ceil_div(tiling.tiles, blocks), self.row // lanes
         rows = min(g.filters, _BATCH)
         product = tiles.product_cycles(rows, self.row, count, self.vectors, self.target)
-        summing = blocks * self.batches * tiling.points * (K[17] * product + K[18] * rows * vectors)
-        reads = self._splits() * self.vectors_of(self.channel_block) * tiling.pieces
-        reads += K[19] * self.batches * self.vectors_of(rows)
-        transforming = K[21] * tiling.tiles * reads * self.transform_cycles(count)
+        summing = blocks * self.batches * tiling.points * (1.2 * product + rows * vectors)
+        reads = self._splits() * self.reads_of(self.channel_block)
+        reads += 0.4 * self.batches * self.vectors_of(rows)  # A tile of dy is smaller.
+        transforming = 1.7 * tiling.tiles * reads * self.transform_cycles(count)
         cycles = g.groups * self.channel_blocks * (summing + transforming) + 5000
-        return costs.seconds(cycles + K[20] * costs.passing_cycles(self.problem, self.context))
+        return costs.seconds(cycles + 2.2 * costs.passing_cycles(self.problem, self.context))
 
     def seconds(self) -> float:
         return self._summing_seconds() + self.partials.seconds(self.context)

@@ -16,7 +16,7 @@ from kernelry.planning.survey import survey_arguments
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, NativeStep, Solution, counters, shared
 from kernelry_winograd.forward import ForwardPlan
-from kernelry_winograd.plan import K, WinogradConfig
+from kernelry_winograd.plan import WinogradConfig
 
 _PANEL_BYTES = 8 << 10  # at one point; it shares the first cache with the halves that it is made of
 _SPARE_BYTES = 256 << 10  # for the fallback, and for small things
@@ -45,26 +45,24 @@ class Multipass(ForwardPlan):
         self.round = even_block(tiling.tiles, min(config.tiles * self.round_blocks, fitting))
 
     def _input_seconds(self) -> float:
-        vectors = self.g.groups * self.vectors_of(self.g.channels) * self.tiling.pieces
-        return costs.seconds(
-            K[13] * self.round * vectors * self.transform_cycles(self.round) + 3000
-        )
+        vectors = self.g.groups * self.reads_of(self.g.channels)
+        return costs.seconds(1.4 * self.round * vectors * self.transform_cycles(self.round) + 3000)
 
     def _product_seconds(self) -> float:
         g, tiling, count = self.g, self.tiling, self.round
         vectors = g.groups * self.panels * self.vectors
         product = g.groups * self.product_cycles(count, self.channel_block * tiling.pieces)
-        weights = vectors * self.depth * (K[11] * tiling.points + K[12] * tiling.slots)
+        weights = vectors * self.depth * (3 * tiling.points + 9 * tiling.slots)
         writing = vectors * count * self.transform_cycles(count)
         w, spectra = self.problem.inputs["w"].nbytes, self.itemsize * self.planes * count * self.row
         memory = costs.memory_cycles(
-            K[14] * w + K[16] * self.panels * spectra, w + spectra, self.context
+            1.6 * w + 0.4 * self.panels * spectra, w + spectra, self.context
         )
-        return costs.seconds(K[10] * tiling.points * product + weights + writing + memory + 3000)
+        return costs.seconds(tiling.points * product + weights + writing + memory + 3000)
 
     def seconds(self) -> float:
         rounds = ceil_div(self.tiling.tiles, self.round)
-        images = costs.seconds(K[15] * costs.passing_cycles(self.problem, self.context))
+        images = costs.seconds(3 * costs.passing_cycles(self.problem, self.context))
         return rounds * (self._input_seconds() + self._product_seconds()) + images
 
     def _steps(self, unfit: Buffer) -> Iterator[NativeStep]:

@@ -14,7 +14,6 @@ from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, Solution, private
 from kernelry_winograd.tiling import Tiling
 
-K = [3, 4.5, 10, 2.5, 1.05, 4, 0.8, 0.5, 2.5, 4, 1.1, 3, 6, 1.2, 1, 0.5, 1, 1.1, 2, 0.8, 1, 1, 5000]
 LONGEST_RUN = 128
 """Products that are summed in a register. Longer sums would round more."""
 
@@ -102,15 +101,19 @@ class Plan(abc.ABC):
         options["channels_last"] = self.channels_last
         return Kernel(f"kernelry_winograd.{name}:{name}", options, self.target.dtype)
 
+    def reads_of(self, channels: int) -> float:
+        """The transforms for one tile of x. Part of a vector is slower to read than a whole one."""
+        return (self.vectors_of(channels) + bool(channels % self.lanes)) * self.tiling.pieces
+
     def transform_cycles(self, block: int) -> float:
         """For one vector of channels of one tile, either way, in blocks of so many tiles."""
         tiling = self.tiling
-        cycles = tiling.points * (K[0] if 1 in tiling.inputs else K[1]) + K[2]
+        cycles = tiling.points * (1.5 if 1 in tiling.inputs else 3) + 5
         if self.channels_last:
             return cycles
         run = min(block, tiling.grid[2])
         squares = tiling.inputs[0] * self.vectors_of(tiling.strip_pixels(run))
-        return cycles + K[3] * self.lanes * squares / run
+        return cycles + 1.3 * self.lanes * squares / run
 
     def error(self) -> float:
         """What to expect on random data, as a share of the largest output."""
