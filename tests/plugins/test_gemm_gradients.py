@@ -34,15 +34,16 @@ def test_weight_gradient_does_not_drift(solver, value):
     assert dw.item() == pytest.approx(value * x.size, rel=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["gemm.col2im", "gemm.scatter"])
 @pytest.mark.parametrize("last", [False, True])
-def test_data_gradient_in_many_blocks(last):
+def test_data_gradient_in_many_blocks(solver, last):
     problems = [
         ConvProblem.of((2, 3, 75, 91), (5, 3, 7, 7), stride=2, padding=3, channels_last=last),
         ConvProblem.of((1, 1, 30_000), (2, 1, 37), stride=3, padding=50, channels_last=last),
         ConvProblem.of((3, 128, 15, 15), (300, 128, 1, 1), stride=2, channels_last=last),
         ConvProblem.of((2, 64, 30, 30), (9, 64, 2, 2), stride=2, channels_last=last),
     ]
-    assert check_solver("gemm.col2im", [ConvBackwardData(p, bias=True) for p in problems])
+    assert check_solver(solver, [ConvBackwardData(p, bias=True) for p in problems])
 
 
 @pytest.mark.parametrize("last", [False, True])

@@ -93,7 +93,8 @@ class Partials:
         vectors = self.size / costs.target_for(forward, context).lanes
         nbytes = (self.count + 1) * self.size * numpy_dtype(forward.sum_dtype).itemsize
         compute = vectors * (2 * self.count + (6 if self.panels else 2)) + 500
-        return costs.seconds(compute, costs.memory_cycles(1.5 * nbytes, nbytes, context))
+        passes = 3 if self.panels else 1.5  # Transposing reads and writes short pieces.
+        return costs.seconds(compute, costs.memory_cycles(passes * nbytes, nbytes, context))
 
     def steps(self, context: Context) -> list[NativeStep]:
         if self.in_place:

@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 
 from kernelry.planning import costs, tiles
-from kernelry.planning.geometry import Geometry
-from kernelry.problems import ConvProblem, Problem, Tensor
+from kernelry.planning.geometry import Geometry, zeros
+from kernelry.problems import ConvBackwardData, ConvProblem, Problem, Tensor
 from kernelry.runtime.target import Target
-from kernelry.solvers import Buffer, Context, private
+from kernelry.solvers import Buffer, Context, operands, private
 
 _MOST_LINES = 8192
+_BOOKKEEPING = 0.5  # cycles in each step, for its offsets and its forecast
 _SPARE = 16  # Tables are written a vector at a time.
 
 
@@ -68,7 +69,9 @@ def panel_cycles(rows: float, depth: float, height: int, vectors: int, target: T
     count = math.ceil(rows / height)
     height_of_one = max(rows / count, height - 1)
     return count * (
-        depth * tiles.step_cycles(height_of_one, vectors) + 1.5 * height_of_one * vectors + 15
+        depth * (tiles.step_cycles(height_of_one, vectors) + _BOOKKEEPING)
+        + 1.5 * height_of_one * vectors
+        + 15
     )
 
 
@@ -94,3 +97,30 @@ def share_inside(g: Geometry, tile: int = 0) -> float:
         )
         share *= min(1, (np.mean(stop - first) + slack + 0.3 * bool(tile)) / g.y_size[axis])
     return float(share)
+
+
+def data_gradient_arguments(
+    problem: ConvBackwardData, context: Context, g: Geometry
+) -> dict[str, Any]:
+    """The operands with their steps, a bias in any case, the sizes and a forecast."""
+    images = {f"{name}_steps": image_steps(problem.operands[name]) for name in ("dy", "dx")}
+    return {
+        "bias": zeros(g.groups * g.channels, problem.dtype),
+        **operands(problem),
+        **images,
+        **g.sizes(),
+        **forecast_arguments(problem, context),
+        "filter_step": g.depth,
+    }
+
+
+def ranked_widths(columns: int, target: Target) -> list[int]:
+    """The tiles' widths that are worth timing for so many columns, the likeliest first."""
+
+    def cycles(vectors: int) -> float:
+        height = tiles.tile_rows(vectors, target)
+        panels = costs.ceil_div(columns, vectors * target.lanes)
+        return panels * panel_cycles(height, 128, height, vectors, target) / height
+
+    widths = sorted(tiles.tile_widths(target), key=cycles)
+    return [vectors for vectors in widths if cycles(vectors) <= 1.12 * cycles(widths[0])]

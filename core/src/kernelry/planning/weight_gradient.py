@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from kernelry.planning import costs, products, tiles
+from kernelry.planning import costs, products
 from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.partials import Panels, Partials
@@ -18,6 +18,7 @@ from kernelry.solvers import Context, Kernel, NativeStep, Solution, hookimpl, op
 _DEPTHS = 128, 256, 64
 _LEAST_BLOCK = 64  # rows and columns of a task, below which packing and reading begin to tell
 _TASKS_PER_THREAD = 4
+_PAGE = 4096
 
 
 @attrs.frozen
@@ -107,14 +108,16 @@ class WeightGradientSolver(abc.ABC):
     @hookimpl
     def get_default_config(self, problem: ConvBackwardWeights, context: Context) -> GradientConfig:
         _, columns = self._shape(Geometry.of(problem.forward))
-        return GradientConfig(tiles.best_width(columns, target_for(problem, context)), _DEPTHS[0])
+        return GradientConfig(
+            products.ranked_widths(columns, target_for(problem, context))[0], _DEPTHS[0]
+        )
 
     @hookimpl
     def get_search_space(
         self, problem: ConvBackwardWeights, context: Context
     ) -> Iterator[GradientConfig]:
         g = Geometry.of(problem.forward)
-        widths = tiles.likely_widths(self._shape(g)[1], target_for(problem, context))
+        widths = products.ranked_widths(self._shape(g)[1], target_for(problem, context))
         depths = [_DEPTHS[0], *(depth for depth in _DEPTHS[1:] if depth < g.batch * g.y_pixels)]
         return itertools.starmap(GradientConfig, itertools.product(widths, depths))
 
@@ -176,4 +179,7 @@ class WeightGradientSolver(abc.ABC):
         row_splits, _ = product.splits(attrs.evolve(context, threads=1))
         each = self.panel_cycles(product, product.pixels / chunks, row_splits) + 200
         cycles = product.g.groups * product.panels * chunks * each
+        in_place = product.problem.inputs["x" if self.filters_in_lanes else "dy"]
+        if chunks > 2 and products.image_steps(in_place)[2] * in_place.itemsize % _PAGE == 0:
+            cycles *= 1.12  # The pixels of a row compete for the same few cache sets.
         return costs.streaming_seconds(product.problem, context, cycles)

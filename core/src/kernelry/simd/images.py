@@ -1,13 +1,14 @@
 """A batch of images, in either layout, as a matrix with a row for each pixel."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from kernelry.simd.control import branch
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.matrices import fill_progression, pack_columns, pack_rows
 from kernelry.simd.memory import Pointer
 from kernelry.simd.values import Operand, Value, select
-from kernelry.simd.windows import Run, runs
+from kernelry.simd.windows import Run, input_position, runs
 
 
 class Images:
@@ -48,3 +49,9 @@ class Images:
         for run, offset in self.stretches(first, count):
             rows, length = select(last, run.count, channels), select(last, channels, run.count)
             forecast.add(self.start + offset, step, rows, length)
+
+
+def output_at(a: Any, axis: int, position: Value, tap: Value) -> tuple[Value, Value]:
+    """The output whose tap is at a position of the input, and whether there is one."""
+    output, rest = divmod(position - input_position(a, axis, 0, tap), a.stride[axis])
+    return output, (rest == 0) & (output >= 0) & (output < a.y_size[axis])

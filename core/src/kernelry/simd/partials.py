@@ -5,6 +5,7 @@ from typing import Any
 
 from kernelry.runtime.target import Target
 from kernelry.simd.control import Variable, loop
+from kernelry.simd.matrices import streaming_masks
 from kernelry.simd.memory import Mask, Pointer, lane_masks, stack, zeros
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.transpose import some_of, transpose
@@ -33,7 +34,7 @@ def add_parts_kernel(target: Target) -> KernelFunction:
     @staged
     def add_block(a: Any, start: Value) -> None:
         for at in loop(start, minimum(start + a.block, a.size), _VECTORS * target.lanes):
-            for masks in lane_masks(a.size - at, _VECTORS):
+            for masks in streaming_masks(a.size - at, _VECTORS, target.lanes):
                 for j, total in enumerate(add_parts(a.partials + at, a.part_step, a.parts, masks)):
                     (a.dw + at + j * target.lanes).store(total, masks[j])
 
@@ -46,7 +47,7 @@ def add_panels_kernel(target: Target) -> KernelFunction:
 
     def add_square(a: Any, panel: Pointer, dw: Pointer, k: Value, filters: Value) -> None:
         square = stack(lanes * lanes)
-        for masks in lane_masks(filters):
+        for masks in streaming_masks(filters, 1, lanes):
             for at in loop(lanes):
                 row = panel + a.places[minimum(k + at, a.depth - 1)] * a.pitch
                 (square + at * lanes).store_all(add_parts(row, a.part_step, a.parts, masks))

@@ -9,6 +9,7 @@ from kernelry_gemm.col2im import Col2im
 from kernelry_gemm.pairs import AmxBackwardWeights, DotBackwardWeights
 from kernelry_gemm.pixels import Im2col, Pointwise
 from kernelry_gemm.planes import Planes
+from kernelry_gemm.scatter import Scatter
 from kernelry_gemm.weights import Im2colBackwardWeights, PointwiseBackwardWeights
 
 
@@ -30,4 +31,5 @@ def get_solvers() -> list[object]:
         DotBackwardWeights(),
         AmxBackwardWeights(),
         BackwardData(Planes()),
+        Scatter(),
     ]

@@ -1,5 +1,7 @@
 """The bias gradient: the product of dy with a vector of ones."""
 
+import math
+
 from kernelry.planning import costs, products
 from kernelry.planning.costs import ceil_div, even_block, target_for
 from kernelry.planning.partials import Partials
@@ -17,7 +19,7 @@ from kernelry.solvers import (
 
 _VECTORS = 4
 _ROW_BLOCK = 512  # channels in a task, where they are last: shorter rows come slowly from memory
-_PLANE_BLOCK = 8
+_PLANE_VALUES = 1 << 14  # likewise, of one image
 
 
 class BackwardBias:
@@ -39,7 +41,7 @@ class BackwardBias:
     def get_solution(self, problem: ConvBackwardBias, context: Context) -> Solution:
         buffers, dy = operands(problem), problem.inputs["dy"]
         (images, channels, *sizes), last = dy.shape, products.channels_adjacent(dy)
-        block = even_block(channels, _ROW_BLOCK if last else _PLANE_BLOCK)
+        block = even_block(channels, _ROW_BLOCK if last else _PLANE_VALUES // math.prod(sizes))
         blocks = ceil_div(channels, block)
         # db is the weight gradient of a layer with one channel and one tap.
         layer = ConvProblem.of(
@@ -47,6 +49,8 @@ class BackwardBias:
         )
         partials = Partials.of(ConvBackwardWeights(layer), tasks=blocks, stored_once=True)
         width = _VECTORS * target_for(problem, context).lanes
+        whole = width // math.gcd(width, channels)  # pixels that fill whole vectors
+        folded = min(whole, _ROW_BLOCK // channels) if last and blocks == 1 else 1
         arguments = {
             **partials.arguments,
             "dy": buffers["dy"],
@@ -55,8 +59,8 @@ class BackwardBias:
             "channels": channels,
             "block": block,
             "blocks": blocks,
-            "folded": max(1, width // channels) if last else 1,
-            "totals": private("totals", block + width, "float64"),
+            "folded": folded,
+            "totals": private("totals", folded * block + width, "float64"),
         }
         kernel = Kernel(
             "kernelry_gemm.bias_kernel:bias_kernel", {"vectors": _VECTORS}, problem.sum_dtype

@@ -10,12 +10,12 @@ from kernelry.simd import (
     Value,
     Variable,
     branch,
-    lane_masks,
     loop,
     minimum,
     staged,
 )
 from kernelry.simd.images import Images
+from kernelry.simd.matrices import streaming_masks
 from kernelry.simd.memory import Mask, lanes_below, zeros
 from kernelry.simd.panels import share
 
@@ -39,7 +39,7 @@ def bias_kernel(target: Target, *, vectors: int) -> KernelFunction:
         step, (rows, rest) = a.folded * a.channels, divmod(pixels, a.folded)
         for row in loop(0, rows, _ROWS):
             for at in loop(0, a.folded * channels, width):
-                for masks in lane_masks(a.folded * channels - at, vectors):
+                for masks in streaming_masks(a.folded * channels - at, vectors, lanes):
                     sums = _column_sums(
                         start + row * step + at, step, minimum(rows - row, _ROWS), masks
                     )
@@ -58,17 +58,17 @@ def bias_kernel(target: Target, *, vectors: int) -> KernelFunction:
                 start + row * width, width, minimum(rows - row, _RUN), [None] * vectors
             )
             total.value += sum(sums[1:], sums[0]).to("float64")
-        rest = [
-            (start + rows * width + at).load(lanes_below(count - rows * width - at))
-            for at in range(0, width, lanes)
-        ]
-        return (total.value + sum(rest[1:], rest[0]).to("float64")).reduce(operator.add)
+        rest = Variable(zeros())
+        for at in loop(rows * width, count, lanes):
+            for (mask,) in streaming_masks(count - at, 1, lanes):
+                rest.value += (start + at).load(mask)
+        return (total.value + rest.value.to("float64")).reduce(operator.add)
 
     @staged
     def add_block(a: Any, task: Value) -> None:
         part, channel = task // a.blocks, task % a.blocks * a.block
         dy, channels = Images(a.dy, a.dy_steps, channel), minimum(a.block, a.channels - channel)
-        for at in loop(a.block + width):
+        for at in loop(a.folded * a.block + width):
             a.totals[at] = 0.0
         for run, offset in dy.stretches(*share(a.pixels, part, a.parts)):
             for last in branch(dy.channels_last):

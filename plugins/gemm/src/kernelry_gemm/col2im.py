@@ -7,7 +7,7 @@ import attrs
 
 from kernelry.planning import costs, layouts, products, tiles
 from kernelry.planning.costs import ceil_div, even_block, target_for
-from kernelry.planning.geometry import Geometry, zeros
+from kernelry.planning.geometry import Geometry
 from kernelry.planning.panels import share_work
 from kernelry.problems import ConvBackwardData
 from kernelry.runtime.target import Target
@@ -69,6 +69,11 @@ class _Plan:
         return self.g.channels if self.span > 1 else self.width
 
     @property
+    def classes(self) -> int:
+        """Pixels of dy that lie so many apart add to sums that do not overlap."""
+        return 1 if self.span == 1 else ceil_div(self.width, self.g.stride[2] * self.g.channels)
+
+    @property
     def in_place(self) -> bool:
         """Whether the sums are made in dx."""
         dx = self.problem.outputs["dx"]
@@ -108,7 +113,9 @@ class _Plan:
         pairs = g.batch * g.y_pixels * products.share_inside(g) / blocks
         height = tiles.tile_rows(vectors, self.target)
         product = products.panel_cycles(pairs, g.filters / chunks, height, vectors, self.target)
-        listing = 60 + 0.5 * pairs + 12 * (pixels / blocks / g.x_size[2])
+        listing = (
+            60 + 0.5 * pairs + 12 * (1 + self.classes / g.stride[1]) * pixels / blocks / g.x_size[2]
+        )
         tap = chunks * (product + pairs * vectors) + 2 * vectors * g.filters + listing
         moving = 0 if self.tiled else self.pitch / lanes * 1.5
         if not self.in_place:
@@ -158,31 +165,23 @@ class Col2im:
     def get_solution(
         self, problem: ConvBackwardData, context: Context, config: Col2imConfig
     ) -> Solution:
-        plan, buffers = _Plan.of(problem, context, config), operands(problem)
+        plan = _Plan.of(problem, context, config)
         g, (w, reordering) = plan.g, _weights_last(problem, context)
         pixels, depth = g.batch * g.x_pixels, even_block(g.filters, config.depth)
         blocks, splits = share_work(pixels, plan.block, g.groups * plan.panels, context.threads)
         room = plan.block + (plan.span - 1) * (plan.block // g.x_size[2] + 3)
         sums = 0 if plan.in_place else room * plan.pitch + plan.width
         arguments = {
-            **g.sizes(),
-            **products.forecast_arguments(problem, context),
-            **{name: buffers[name] for name in ("dy", "dx")},
+            **products.data_gradient_arguments(problem, context, g),
             **{
-                f"{name}_steps": products.image_steps(buffers[name].tensor) for name in ("dy", "dx")
-            },
-            **{
-                name: getattr(plan, name)
-                for name in ("span", "pitch", "in_place", "tiled", "panels")
+                n: getattr(plan, n)
+                for n in ("span", "classes", "pitch", "in_place", "tiled", "panels")
             },
             "w": w,
-            "filter_step": g.depth,
-            "bias": buffers.get("bias") or zeros(g.groups * g.channels, problem.dtype),
             "pixels": pixels,
             "depth": depth,
             "blocks": blocks,
             "splits": splits,
-            "classes": 1 if plan.span == 1 else ceil_div(plan.width, g.stride[2] * g.channels),
             "panel": private("panel", (depth, plan.width), problem.sum_dtype),
             "sums": private("sums", sums, problem.sum_dtype),
             "sources": products.list_of("sources", room),
@@ -198,10 +197,7 @@ def _widths(problem: ConvBackwardData, context: Context) -> list[int]:
     """The best first. With few channels, a row of the window fills the tile."""
     g, target = Geometry.of(problem.forward), target_for(problem, context)
     few = g.channels <= target.lanes and g.dilation[2] == 1
-    columns = g.channels * (g.window[2] if few else 1)
-    return list(
-        dict.fromkeys([tiles.best_width(columns, target), *tiles.likely_widths(columns, target)])
-    )
+    return products.ranked_widths(g.channels * (g.window[2] if few else 1), target)
 
 
 def _weights_last(

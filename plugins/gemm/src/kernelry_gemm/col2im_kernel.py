@@ -27,7 +27,7 @@ from kernelry.simd import (
     when,
 )
 from kernelry.simd.forecast import Forecast, errands
-from kernelry.simd.images import Images
+from kernelry.simd.images import Images, output_at
 from kernelry.simd.matrices import copy_rows, fill_progression, pack_rows, transpose_rows
 from kernelry.simd.panels import block_and_split, share
 from kernelry.simd.windows import Run, input_position, runs
@@ -41,12 +41,6 @@ def _rows(a: Any, first: Value, count: Value, size: tuple[Any, ...]) -> Iterator
         yield run, run.done + margins.value
 
 
-def _output_at(a: Any, axis: int, position: Value, tap: Value) -> tuple[Value, Value]:
-    """The output whose tap is at a position of the input, and whether there is one."""
-    output, rest = divmod(position - input_position(a, axis, 0, tap), a.stride[axis])
-    return output, (rest == 0) & (output >= 0) & (output < a.y_size[axis])
-
-
 def _list_pairs(a: Any, first: Value, count: Value, line: Value, tap: Value, pitch: Value) -> Value:
     """The `a.sources` in dy from which some taps reach the block, their `a.places`, and the count.
 
@@ -56,8 +50,8 @@ def _list_pairs(a: Any, first: Value, count: Value, line: Value, tap: Value, pit
     dy, listed, (i, j) = Images(a.dy, a.dy_steps), Variable(0), divmod(line, a.window[1])
     origin, stride = input_position(a, 2, 0, tap), a.stride[2]
     for run, place in _rows(a, first, count, a.x_size):
-        plane, has_plane = _output_at(a, 0, run.plane, i)
-        row, has_row = _output_at(a, 1, run.row, j)
+        plane, has_plane = output_at(a, 0, run.plane, i)
+        row, has_row = output_at(a, 1, run.row, j)
         with when(has_plane & has_row):
             left = run.column - origin
             low = maximum((left - a.span + stride) // stride, 0)
@@ -142,7 +136,9 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
             pitch = select(in_place, dx.pixel_step, pitch)
         with when(a.tiled == 0):
             outlined(start_sums, a, sums, pitch, count, a.bias + channel, channels)
-        per_line, chunks = ((n + s - 1) // s for n, s in ((a.window[2], a.span), (a.filters, a.depth)))
+        per_line, chunks = (
+            (n + s - 1) // s for n, s in ((a.window[2], a.span), (a.filters, a.depth))
+        )
         segments = a.window[0] * a.window[1] * per_line
 
         def weights_of(panel: Value, segment: Value, k: Value) -> Pointer:
@@ -178,7 +174,9 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
                 with Forecast(a).renew(depth * pairs // height):
                     foresee(segment * chunks + chunk, columns)
                 source = dy.start + k * dy.channel_step
-                outlined(multiply, a, source, w, sums, a.bias + channel, pairs, depth, columns, fresh)
+                outlined(
+                    multiply, a, source, w, sums, a.bias + channel, pairs, depth, columns, fresh
+                )
         with when(~in_place):
             outlined(_write_out, a, dx.start, first, count, channels)
 
