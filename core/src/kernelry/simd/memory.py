@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from kernelry.problems.tensor import numpy_dtype
-from kernelry.simd.control import branch, loop, when
+from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.dots import round_to_bfloat16
 from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
 from kernelry.simd.values import (
@@ -114,16 +114,26 @@ class Pointer:
         at = builder().bitcast(self.ir, kind.as_pointer())
         if mask is None:
             return self._widen(builder().load(at, align=1))
-        name = f"llvm.masked.load.{suffix(kind)}.p0"
-        return self._widen(call_named(name, kind, at, _I32(1), mask.ir, kind(None)))
+        name, loaded = f"llvm.masked.load.{suffix(kind)}.p0", Variable(Value(kind(None)))
+        for whole in branch(self._spares(mask)):
+            if whole:
+                loaded.value = Value(builder().load(at, align=1))
+            else:
+                loaded.value = Value(call_named(name, kind, at, _I32(1), mask.ir, kind(None)))
+        return self._widen(loaded.value.ir)
+
+    def _spares(self, mask: Value) -> Value | bool:
+        """Whether to do without a mask that has all lanes, since it would cost a branch for each."""
+        if target().has_masks or (target().has("avx2") and self.itemsize >= 4):
+            return False
+        bits = builder().bitcast(mask.ir, ir.IntType(mask.lanes))
+        return Value(builder().icmp_signed("==", bits, bits.type(-1)))
 
     def load_before(self, end: "Pointer", lanes: int) -> Value:
         """Like `load`, but lanes from `end` on get any value. It needs no masks, which most
         processors lack for narrow types."""
-        spare, near = (
-            stack(lanes, self._stored).view(self.dtype),
-            end.address < (self + lanes).address,
-        )
+        spare = stack(lanes, self._stored).view(self.dtype)
+        near = end.address < (self + lanes).address
         with when(near):
             for at in loop(end.address - self.address):
                 spare.view("int8")[at] = self.view("int8")[at]
@@ -132,11 +142,12 @@ class Pointer:
     def store(self, vector: Value, mask: Mask = None) -> None:
         stored = self._narrow(vector)
         at = builder().bitcast(self.ir, stored.type.as_pointer())
-        if mask is None:
-            builder().store(stored, at, align=1)
-        else:
-            name = f"llvm.masked.store.{suffix(stored.type)}.p0"
-            call_named(name, ir.VoidType(), stored, at, _I32(1), mask.ir)
+        for whole in branch(mask is None or self._spares(mask)):
+            if whole or mask is None:
+                builder().store(stored, at, align=1)
+            else:
+                name = f"llvm.masked.store.{suffix(stored.type)}.p0"
+                call_named(name, ir.VoidType(), stored, at, _I32(1), mask.ir)
 
     def load_all(self, count: int, step: Value | int | None = None) -> list[Value]:
         """Whole vectors, one after another or `step` elements apart."""
