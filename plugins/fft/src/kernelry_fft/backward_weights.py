@@ -41,10 +41,9 @@ class GradientPlan(Plan):
         whole = (channels, filters) == (g.channels, g.filters)
         return attrs.evolve(blocks, groups=self.bunch(self.slots(blocks)[1])) if whole else blocks
 
-    @functools.cached_property
-    def items(self) -> int:
+    def items(self, b: Blocks) -> int:
         """In each part."""
-        g, b = self.g, self.blocks
+        g = self.g
         counts = map(ceil_div, (g.groups, g.channels, g.filters), (b.groups, b.channels, b.filters))
         return self.tiling.pieces * math.prod(counts)
 
@@ -54,7 +53,7 @@ class GradientPlan(Plan):
         worthwhile = self.tiling.tiles * (b.channels + b.filters) // (b.channels * b.filters)
         fitting = self.workspace_limit // (math.prod(self.forward.w) * self.transform.itemsize)
         most = max(min(worthwhile // _LEAST_SHARE, fitting // 8), 1)
-        return Partials.of(self.problem, tasks=self.items, most=most, stored_once=True)
+        return Partials.of(self.problem, tasks=self.items(b), most=most, stored_once=True)
 
     @property
     def workspace_limit(self) -> int:
@@ -63,7 +62,7 @@ class GradientPlan(Plan):
 
     @property
     def most_tasks(self) -> int:
-        return self.items * self.partials.count
+        return self.items(Blocks(1, 1, 1, 1)) * self.partials.count
 
     def running_seconds(self) -> float:
         g, b, tiling = self.g, self.blocks, self.tiling
@@ -85,25 +84,40 @@ class GradientPlan(Plan):
 
     def solution(self) -> Solution:
         buffers, dtype, context = operands(self.problem), self.forward.sum_dtype, self.context
-        (signals, slots), unfit_dy = self.slots(self.blocks), counters("unfit_dy")
+        blocks, unfit_dy = self._shared_out(), counters("unfit_dy")
+        (signals, slots), items = self.slots(blocks), self.items(blocks) * self.partials.count
         arguments = {
             "x": buffers["x"],
             "dy": buffers["dy"],
             **self.partials.arguments,
-            **self.image_arguments(self.blocks),
+            **self.image_arguments(blocks),
             **self.tiling.silence_arguments(of_taps=True),
             "unfit_filters": unfit_dy,
             "signals": signals,
-            "channel_blocks": ceil_div(self.g.channels, self.blocks.channels),
-            "tile_block": self.blocks.tiles,
+            "channel_blocks": ceil_div(self.g.channels, blocks.channels),
+            "tile_block": blocks.tiles,
         }
         kernel = Kernel("kernelry_fft.kernels:gradient_kernel")
         steps = [
             survey_step(buffers["x"], UNFIT_X, dtype, context),
             survey_step(buffers["dy"], unfit_dy, dtype, context),
-            self.step(kernel, arguments, slots, self.most_tasks, self.running_seconds()),
+            self.step(kernel, arguments, slots, items, self.running_seconds()),
             *self.partials.steps(context),
         ]
         own = Solution(steps)
         left = max(self.workspace_limit - own.workspace(threads=1), _FALLBACK_BYTES)
         return Solution.chain(own, context.fallback(self.problem, UNFIT, left))
+
+    def _shared_out(self) -> Blocks:
+        """Blocks that keep all threads busy. The order of each sum stays as it is."""
+        b, threads = self.blocks, self.context.threads
+        while (items := self.items(b) * self.partials.count) % threads and items < 4 * threads:
+            if b.groups > 1:
+                b = attrs.evolve(b, groups=ceil_div(b.groups, 2))
+            elif b.channels > b.filters:
+                b = attrs.evolve(b, channels=ceil_div(b.channels, 2))
+            elif b.filters > 1:
+                b = attrs.evolve(b, filters=ceil_div(b.filters, 2))
+            else:
+                break
+        return b

@@ -9,16 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import (
-    KernelFunction,
-    Value,
-    branch,
-    constant,
-    loop,
-    minimum,
-    select,
-    staged,
-)
+from kernelry.simd import KernelFunction, Value, branch, constant, loop, minimum, select, staged
 from kernelry.simd.epilogue import finished
 from kernelry.simd.panels import share
 from kernelry_fft.boxes import Part, filter_box, input_box, output_box
@@ -44,6 +35,8 @@ def _block(index: Value, size: Value, total: Value) -> tuple[Value, Value]:
 
 
 def _unless_unfit(work: Callable[[Any, Value], None]) -> KernelFunction:
+    """In the weight gradient, dy stands for the filters."""
+
     @staged
     def attempt(a: Any, task: Value) -> None:
         for hopeless in branch((a.unfit_x[0] | a.unfit_filters[0]) != 0):
@@ -130,10 +123,8 @@ def forward_kernel(target: Target, *, activation: str | None) -> KernelFunction:
         finish = functools.partial(finished, a, activation=activation)
         for done in loop(tiles):
             at = tiles - 1 - done  # Each moves into the room that the one after it has left.
-            slots, box = (
-                a.slots + at * planes * a.slot,
-                output_box(a, Part.of(a, "y", first + at), k),
-            )
+            box = output_box(a, Part.of(a, "y", first + at), k)
+            slots = a.slots + at * planes * a.slot
             expect(a, (a.y, box, planes))
             to_tiles(target, a, slots, planes)
             write(a, a.y, box, planes, slots + a.slot, a.bias + k, finish)

@@ -107,7 +107,7 @@ class Plan(abc.ABC):
         else:
             per_row, per_vector = 6, 1.6 if step == 1 else 4 * lanes
         rows = box[0] * box[1] * (per_row + ceil_div(box[2], lanes) * per_vector)
-        return rows + t.spatial + 80 / planes
+        return rows + t.spatial + 70 + 40 / planes
 
     def product_cycles(self, rows: float, columns: float, depth: float, slots: int) -> float:
         """For all of a product of matrices of spectra."""
@@ -119,7 +119,8 @@ class Plan(abc.ABC):
     @property
     def passing_cycles(self) -> float:
         """For all images. They are read in patches, which costs more than one pass."""
-        return 1.7 * costs.passing_cycles(self.problem, self.context)
+        scattered = self.forward.channels_last and self.g.groups > self.transform.target.lanes
+        return (2.8 if scattered else 1.7) * costs.passing_cycles(self.problem, self.context)
 
     def step(
         self, kernel: Kernel, arguments: dict[str, Any], slots: int, items: int, seconds: float
