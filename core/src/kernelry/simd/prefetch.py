@@ -18,7 +18,7 @@ class PanelPrefetcher:
     It fetches at most `lines` cache lines for each row of B that a tile uses.
     """
 
-    def __init__(self, panel: Pointer, width: int, tiles: Value, lines: int = 1) -> None:
+    def __init__(self, panel: Pointer, width: Value | int, tiles: Value, lines: int = 1) -> None:
         self._panel, self._lines, self._at = panel, lines, Variable(0)
         self._step = minimum((tiles * lines + width - 1) // (tiles * lines), panel.line)
 

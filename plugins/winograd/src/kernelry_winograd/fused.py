@@ -44,12 +44,12 @@ class Fused(ForwardPlan):
         each = self.transform_cycles(count) + 3.3 * spilled * tiling.points
         transforming = g.groups * tiling.tiles * vectors * each + 5000
         weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
-        images = 2 * costs.passing_cycles(self.problem, context)
+        images = 2 * self.image_cycles()
         return costs.seconds(product, weights) + costs.seconds(transforming + images)
 
     def _packing_seconds(self) -> float:
         nbytes = self.itemsize * self.weight_values + self.problem.inputs["w"].nbytes
-        memory = 1.2 * costs.memory_cycles(nbytes, nbytes, self.context)
+        memory = 1.6 * costs.memory_cycles(nbytes, nbytes, self.context)
         return costs.seconds(3 * self.weight_values / self.lanes + 5000, memory)
 
     def seconds(self) -> float:

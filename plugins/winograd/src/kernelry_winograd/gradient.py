@@ -88,7 +88,7 @@ class Gradient(Plan):
         reads += 0.4 * self.batches * self.vectors_of(rows)  # A tile of dy is smaller.
         transforming = 1.7 * tiling.tiles * reads * self.transform_cycles(count)
         cycles = g.groups * self.channel_blocks * (summing + transforming) + 5000
-        return costs.seconds(cycles + 2.2 * costs.passing_cycles(self.problem, self.context))
+        return costs.seconds(cycles + 2.2 * self.image_cycles())
 
     def seconds(self) -> float:
         return self._summing_seconds() + self.partials.seconds(self.context)

@@ -18,7 +18,8 @@ from kernelry.solvers import Buffer, Context, NativeStep, Solution, counters, sh
 from kernelry_winograd.forward import ForwardPlan
 from kernelry_winograd.plan import WinogradConfig
 
-_PANEL_BYTES = 8 << 10  # at one point; it shares the first cache with the halves that it is made of
+_PANEL_BYTES = 8 << 10  # at one point; it shares the first cache with what it is made of
+_MOST_BYTES = 2 * costs.NEAR_BYTES  # More spectra would not wait in any cache.
 _SPARE_BYTES = 256 << 10  # for the fallback, and for small things
 
 
@@ -37,10 +38,9 @@ class Multipass(ForwardPlan):
 
         own = (tiling.slots + tiling.taps[0] + 1) * self.panel_values
         own += tiling.inputs[0] * self.strip_values(config.tiles)
-        free = (context.room(problem) - threads * _SPARE_BYTES) // self.itemsize - threads * own
-        fitting = (free - self.planes * self.lanes) // (
-            self.planes * self.row + threads * self.product_values
-        )
+        room = min(context.room(problem), _MOST_BYTES * threads) - threads * _SPARE_BYTES
+        free = room // self.itemsize - threads * own - self.planes * self.lanes
+        fitting = free // (self.planes * self.row + threads * self.product_values)
         self.round_blocks = ceil_div(threads, g.groups * self.panels)
         self.round = even_block(tiling.tiles, min(config.tiles * self.round_blocks, fitting))
 
@@ -62,7 +62,7 @@ class Multipass(ForwardPlan):
 
     def seconds(self) -> float:
         rounds = ceil_div(self.tiling.tiles, self.round)
-        images = costs.seconds(3 * costs.passing_cycles(self.problem, self.context))
+        images = costs.seconds(3 * self.image_cycles())
         return rounds * (self._input_seconds() + self._product_seconds()) + images
 
     def _steps(self, unfit: Buffer) -> Iterator[NativeStep]:

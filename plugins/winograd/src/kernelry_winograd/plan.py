@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from kernelry.planning import layouts
-from kernelry.planning.costs import ceil_div, target_for
+from kernelry.planning.costs import ceil_div, passing_cycles, target_for
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, Solution, private
@@ -102,8 +102,14 @@ class Plan(abc.ABC):
         return Kernel(f"kernelry_winograd.{name}:{name}", options, self.target.dtype)
 
     def reads_of(self, channels: int) -> float:
-        """The transforms for one tile of x. Part of a vector is slower to read than a whole one."""
-        return (self.vectors_of(channels) + bool(channels % self.lanes)) * self.tiling.pieces
+        """The transforms for one tile of x. Part of a vector is slower, and so is a stride."""
+        vectors = self.vectors_of(channels) + bool(channels % self.lanes)
+        return vectors * self.tiling.pieces * (2 if self.g.stride[2] > 1 else 1)
+
+    def image_cycles(self) -> float:
+        """For one pass over the operands. A group uses only some of the lines that are fetched."""
+        scattered = self.g.groups > 1 and self.channels_last
+        return passing_cycles(self.problem, self.context) * (3 if scattered else 1)
 
     def transform_cycles(self, block: int) -> float:
         """For one vector of channels of one tile, either way, in blocks of so many tiles."""

@@ -18,16 +18,19 @@ _MARGIN = 3  # between the error on random data and the promise, for data that i
 _LARGEST_SQUARE = 9  # that is accurate enough in float32
 
 
-def _usual_sizes(g: Geometry) -> tuple[int, ...]:
+def _usual_sizes(g: Geometry, prepared: bool) -> tuple[int, ...]:
     """Whatever its images, an untuned layer keeps to these, and so to few compilations.
 
-    They make tiles of 4 and of 7 outputs, and of 2 where the weights may outweigh a small image.
-    With one axis to transform, errors grow less, and the largest tiles serve instead of 7.
+    They make tiles of 7 outputs; of 4 too, unless a stride leaves those little to gain; and of 2
+    where packed weights may outweigh a small image. With one axis to transform, errors grow less,
+    and the largest tiles serve instead of 7.
     """
-    taps = Tiling.of(g, SIZES[-1]).taps
-    largest = SIZES[-1] if 1 in taps else min(max(taps) + 6, _LARGEST_SQUARE)
-    outputs = (2, 4) if g.channels * g.filters >= HEAVY_WEIGHTS and 1 not in taps else (4,)
-    smaller = (max(taps) + count - 1 for count in outputs)
+    tiling = Tiling.of(g, SIZES[-1])
+    taps, thin = max(tiling.taps), 1 in tiling.taps
+    largest = SIZES[-1] if thin else min(taps + 6, _LARGEST_SQUARE)
+    heavy = prepared and not thin and g.channels * g.filters >= HEAVY_WEIGHTS
+    outputs = () if max(g.stride[1:]) > 1 else (2, 4) if heavy else (4,)
+    smaller = (taps + count - 1 for count in outputs)
     return *(size for size in smaller if size < largest and size in SIZES), largest
 
 
@@ -74,7 +77,7 @@ class Winograd:
 
     @hookimpl
     def get_default_config(self, problem: Any, context: Context) -> WinogradConfig:
-        usual = _usual_sizes(Geometry.of(self._plan.forward_of(problem)))
+        usual = _usual_sizes(Geometry.of(self._plan.forward_of(problem)), context.prepared)
         configs = list(self._configs(problem, context, usual))
         return min(
             configs or [WinogradConfig(SIZES[0], self._plan.blocks[0])],

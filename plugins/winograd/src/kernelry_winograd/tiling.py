@@ -92,7 +92,9 @@ class Tiling:
         return cls(
             g,
             axes,
-            *zip(*((axis.size, axis.outputs, axis.taps) for axis in flat)),
+            inputs=tuple(axis.size for axis in flat),
+            outputs=tuple(axis.outputs for axis in flat),
+            taps=tuple(axis.taps for axis in flat),
             pieces=math.prod(len(axis.starts) for axis in axes),
             phases=phases,
             grid=(g.y_size[0] * math.prod(phases), *grid),

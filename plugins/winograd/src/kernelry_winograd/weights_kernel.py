@@ -51,8 +51,8 @@ def gather_taps(a: Any, panel: Value, first: Value, channels: Value, survey: Sur
                         a.w + offset, a.channels * taps, a.filters - row, mask, following
                     )
                     survey.see([select(real, vector, 0) for vector in columns], offset)
-                    for at, vector in some_of(columns, count):
-                        (slots + (places + square * lanes)[at]).store(vector)
+                    for column, vector in some_of(columns, count):
+                        (slots + (places + square * lanes)[column]).store(vector)
 
 
 def wish_taps(a: Any, panel: Value, first: Value, channels: Value) -> None:
