@@ -19,7 +19,7 @@ from kernelry.solvers import hookimpl
 from kernelry.testing import Effort, check_solver
 from kernelry.tuning.choose import context_for
 from kernelry_gemm.pairs import AmxBackwardWeights
-from kernelry_implicit_gemm.words import Amx
+from kernelry_implicit_gemm.word_solvers import Amx
 
 X86 = "x86_64-unknown-linux-gnu"
 HASWELL = Target(X86, "haswell", "+avx2,+fma")
@@ -50,9 +50,8 @@ class EmulatedAmx(Amx):
 class EmulatedAmxBackwardWeights(AmxBackwardWeights):
     name = "toy.amx_backward_weights"
 
-    @hookimpl
-    def is_applicable(self, problem):
-        return problem.forward.dtype == "bfloat16"
+    def has_instructions(self, context):
+        return True
 
     @hookimpl
     def get_solution(self, problem, context, config):
@@ -138,3 +137,22 @@ def test_sums_of_extreme_values_neither_saturate_nor_round(name):
         w = np.tile(np.array([ws.min, ws.max], w_dtype).reshape(2, 1, 1), (1, 1041, 1))
         expected = 1041 * np.outer([ws.min, ws.max], [xs.min, xs.max])
         np.testing.assert_array_equal(kr.conv(x, w, solver=name)[0], expected)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", ["implicit_gemm.dot", "implicit_gemm.amx"])
+def test_it_takes_turns_with_torch_on_the_same_threads(name, torch, registry):
+    (solver,) = registry.select(name)
+    if not (verdict := solver.is_applicable(BFLOAT16, context_for(BFLOAT16))):
+        pytest.skip(str(verdict))
+    kr.set_num_threads(2)
+    shapes = (2, 40, 30, 30), (23, 40, 3, 3)  # The peer's registers then have other shapes.
+    x, w = (torch.randn(shape).bfloat16().to(memory_format=torch.channels_last) for shape in shapes)
+    expected = torch.conv2d(x.double(), w.double())
+    for _ in range(20):
+        for y in kr.conv(x, w, solver=name), torch.conv2d(x, w):
+            assert (y - expected).abs().max() < 1e-2 * expected.abs().max()

@@ -6,6 +6,8 @@ import pkgutil
 
 import attrs
 
+from kernelry.runtime.machine_code import Build
+from kernelry.runtime.target import current_target
 from kernelry.simd import loop, stack
 from kernelry.simd.emitter import builder
 from kernelry.simd.matrix import SIDE, MatrixUnit
@@ -54,7 +56,8 @@ class EmulatedUnit(MatrixUnit):
                 total.store(sum(map(operator.mul, factors, vectors), total.load(lanes=SIDE)))
 
 
-def kernel(target, *, real, **options):
+def kernel(target, *, real, key, **options):
+    """With the real kernel's `key` among the options, the cache notices changes in its source."""
     return pkgutil.resolve_name(real)(target, unit=EmulatedUnit(), **options)
 
 
@@ -65,7 +68,11 @@ def emulated(solution):
         real = step.kernel
         if "matrix_kernel" not in real.factory:
             return step
-        options = {"real": real.factory, **dict(real.options)}
+        options = {
+            "real": real.factory,
+            "key": Build.of(step).key(current_target()),
+            **dict(real.options),
+        }
         return attrs.evolve(step, kernel=Kernel(f"{__name__}:kernel", options, real.dtype))
 
     return Solution(map(replaced, solution.steps), solution.prepare)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from kernelry.simd.control import loop
 from kernelry.simd.emitter import builder, call_named
 from kernelry.simd.memory import BYTES, Pointer, stack
-from kernelry.simd.values import Operand, Value, as_value
+from kernelry.simd.values import Value, as_value
 
 SIDE = 16
 
@@ -49,10 +49,10 @@ class MatrixUnit:
     def clear(self, register: int) -> None:
         _instruction("tilezero", register)
 
-    def load(self, register: int, rows: Pointer, pitch: Operand) -> None:
+    def load(self, register: int, rows: Pointer, pitch: Value | int) -> None:
         _instruction("tileloadd64", register, rows, as_value(4 * pitch))
 
-    def store(self, register: int, rows: Pointer, pitch: Operand) -> None:
+    def store(self, register: int, rows: Pointer, pitch: Value | int) -> None:
         _instruction("tilestored64", register, rows, as_value(4 * pitch))
 
     def multiply(self, word: str, sums: int, left: int, right: int) -> None:
@@ -74,21 +74,21 @@ class MatrixTile:
         for register in range(len(self._cells)):
             self._unit.clear(register)
 
-    def load(self, sums: Pointer, pitch: Operand) -> None:
+    def load(self, sums: Pointer, pitch: Value | int) -> None:
         for register, (i, j) in enumerate(self._cells):
             self._unit.load(register, sums + SIDE * (i * pitch + j), pitch)
 
-    def store(self, sums: Pointer, pitch: Operand) -> None:
+    def store(self, sums: Pointer, pitch: Value | int) -> None:
         for register, (i, j) in enumerate(self._cells):
             self._unit.store(register, sums + SIDE * (i * pitch + j), pitch)
 
     def add_products(
         self,
         rows: Pointer,
-        row_pitch: Operand,
+        row_pitch: Value | int,
         panel: Pointer,
-        panel_pitch: Operand,
-        depth: Operand,
+        panel_pitch: Value | int,
+        depth: Value | int,
         meanwhile: Callable[[Value], None] | None = None,
     ) -> None:
         """Add rows of A times a panel of B. The depth is a multiple of `SIDE`.

@@ -123,7 +123,7 @@ class Pointer:
         return self._widen(loaded.value.ir)
 
     def _spares(self, mask: Value) -> Value | bool:
-        """Whether to do without a mask that has all lanes, since it would cost a branch for each."""
+        """Whether the mask has all lanes, if it would cost a branch for each."""
         if target().has_masks or (target().has("avx2") and self.itemsize >= 4):
             return False
         bits = builder().bitcast(mask.ir, ir.IntType(mask.lanes))

@@ -23,6 +23,9 @@ class _PairsBackwardWeights(Im2colBackwardWeights):
     depths = 512, 256
 
     @abc.abstractmethod
+    def has_instructions(self, context: Context) -> Verdict: ...
+
+    @abc.abstractmethod
     def widths(self, problem: ConvBackwardWeights, context: Context) -> list[int]:
         """The vectors that are worth timing, the likeliest first."""
 
@@ -33,6 +36,10 @@ class _PairsBackwardWeights(Im2colBackwardWeights):
     def product_cycles(self, product: Product, pairs: float) -> float: ...
 
     @hookimpl
+    def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:  # type: ignore[override]
+        return require(problem.forward, dtype="bfloat16") and self.has_instructions(context)
+
+    @hookimpl
     def get_default_config(self, problem: ConvBackwardWeights, context: Context) -> GradientConfig:
         return GradientConfig(self.widths(problem, context)[0], self.depths[0])
 
@@ -40,18 +47,15 @@ class _PairsBackwardWeights(Im2colBackwardWeights):
     def get_search_space(
         self, problem: ConvBackwardWeights, context: Context
     ) -> Iterator[GradientConfig]:
-        return itertools.starmap(
-            GradientConfig, itertools.product(self.widths(problem, context), self.depths)
-        )
+        space = itertools.product(self.widths(problem, context), self.depths)
+        return itertools.starmap(GradientConfig, space)
 
     def kernel(self, product: Product, context: Context) -> tuple[Kernel, dict[str, Any]]:
         packing, arguments = super().kernel(product, context)
         row_splits, panel_splits = product.splits(context)
         rows = ceil_div(product.rows, row_splits * SIDE) * SIDE
-        pairs, panels = (
-            ceil_div(product.depth, 2 * SIDE) * SIDE,
-            ceil_div(product.panels, panel_splits),
-        )
+        pairs = ceil_div(product.depth, 2 * SIDE) * SIDE
+        panels = ceil_div(product.panels, panel_splits)
         step = rows * product.width * (product.chunks > 1)
         # As plain bits, values are copied twice as many at a time.
         x, raw = operands(product.problem)["x"], "copied_taps" in arguments
@@ -83,11 +87,8 @@ class DotBackwardWeights(_PairsBackwardWeights):
 
     name = "gemm.dot_backward_weights"
 
-    @hookimpl
-    def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:  # type: ignore[override]
-        return require(problem.forward, dtype="bfloat16") and instructions.has_dot_product(
-            "bfloat16", context
-        )
+    def has_instructions(self, context: Context) -> Verdict:
+        return instructions.has_dot_product("bfloat16", context)
 
     def widths(self, problem: ConvBackwardWeights, context: Context) -> list[int]:
         return tiles.likely_widths(Geometry.of(problem.forward).depth, target_for(problem, context))
@@ -108,11 +109,8 @@ class AmxBackwardWeights(_PairsBackwardWeights):
     name = "gemm.amx_backward_weights"
     depths = 256, 512  # The unit needs its panel in the nearest cache.
 
-    @hookimpl
-    def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:  # type: ignore[override]
-        return require(problem.forward, dtype="bfloat16") and instructions.has_matrix_unit(
-            "bfloat16", context
-        )
+    def has_instructions(self, context: Context) -> Verdict:
+        return instructions.has_matrix_unit("bfloat16", context)
 
     def widths(self, problem: ConvBackwardWeights, context: Context) -> list[int]:
         return [2 * SIDE // target_for(problem, context).lanes]

@@ -1,6 +1,6 @@
 """The weight gradient in bfloat16, on instructions that multiply two pixels at once.
 
-It takes the panels of `weights_kernel`, and makes words of the values of neighbouring pixels.
+It takes the panels of `unfolding_kernel`, and makes words of the values of neighbouring pixels.
 """
 
 import functools
@@ -92,9 +92,8 @@ def _add_block(
         _pair_panel(a, piece.pixels, pairs, vectors)
         waiting = a.waiting + piece.panel * a.waiting_step
         dw = block.part + first_filter * a.columns + piece.column
-        outlined(
-            multiply, a, waiting, dw, block.rows, pairs, piece.columns, piece.first, piece.last
-        )
+        sizes = block.rows, pairs, piece.columns, piece.first, piece.last
+        outlined(multiply, a, waiting, dw, *sizes)
 
 
 def _dot_loops(
@@ -102,19 +101,16 @@ def _dot_loops(
 ) -> KernelFunction:
     width = vectors * target.lanes
 
-    def multiply(
-        a: Any, waiting: Pointer, dw: Pointer, rows: Value, pairs: Value, *rest: Value
-    ) -> None:
+    def multiply(a: Any, waiting: Pointer, dw: Pointer, *sizes: Value) -> None:
+        rows, pairs, columns, first, last = sizes
         for some in row_tiles(rows, height):
-            tile, targets = (
-                Tile(len(some), vectors, "bfloat16"),
-                [dw + at * a.columns for at in some],
-            )
-            with when(rest[-1]):
+            tile = Tile(len(some), vectors, "bfloat16")
+            targets = [dw + at * a.columns for at in some]
+            with when(last):
                 tile.expect(targets)
             filters = [a.pairs + at * a.pair_pitch for at in some]
             tile.add_products(filters, a.panel.view("int32"), pairs, Forecast(a).ahead(pairs))
-            settle(tile, [waiting + at * width for at in some], targets, *rest)
+            settle(tile, [waiting + at * width for at in some], targets, columns, first, last)
 
     @staged
     def add_block(a: Any, task: Value) -> None:
@@ -128,16 +124,8 @@ def _matrix_loops(
 ) -> KernelFunction:
     width = vectors * target.lanes
 
-    def multiply(
-        a: Any,
-        waiting: Pointer,
-        dw: Pointer,
-        rows: Value,
-        pairs: Value,
-        columns: Value,
-        first: Value,
-        last: Value,
-    ) -> None:
+    def multiply(a: Any, waiting: Pointer, dw: Pointer, *sizes: Value) -> None:
+        rows, pairs, columns, first, last = sizes
         for row in loop(0, rows, 2 * SIDE):
             sums = waiting.where(first & last, waiting + row * width)
             ahead = Forecast(a).ahead(pairs // _PAIRS_PER_FETCH)
@@ -172,15 +160,11 @@ def _matrix_loops(
 
 
 def dot_kernel(target: Target, *, packing: str, **options: Any) -> KernelFunction:
-    """`packing` names the factory of `weights_kernel` that suits the layouts."""
+    """`packing` names the factory of `unfolding_kernel` that suits the layouts."""
     return pkgutil.resolve_name(packing)(target, loops=_dot_loops, **options)
 
 
 def matrix_kernel(
-    target: Target,
-    *,
-    packing: str,
-    unit: MatrixUnit = HARDWARE,
-    **options: Any,
+    target: Target, *, packing: str, unit: MatrixUnit = HARDWARE, **options: Any
 ) -> KernelFunction:
     return pkgutil.resolve_name(packing)(target, loops=_matrix_loops, unit=unit, **options)

@@ -6,7 +6,7 @@ from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
 from kernelry_implicit_gemm.indirect import Indirect
 from kernelry_implicit_gemm.weights import IndirectBackwardWeights
-from kernelry_implicit_gemm.words import Amx, Dot, Pairs
+from kernelry_implicit_gemm.word_solvers import Amx, Dot, Pairs
 from kernelry_implicit_gemm.words_backward import WordsBackwardData
 
 

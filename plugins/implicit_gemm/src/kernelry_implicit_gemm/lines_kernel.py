@@ -49,7 +49,7 @@ class Band:
     def place_pixels(self, table: Pointer, step: Value) -> None:
         """Note where each pixel is in y, or -1 if it is idle. The table needs a vector to spare."""
         a = self._a
-        planes, height, width = *a.y_size[:2], a.y_size[2] - a.idle
+        (planes, height, _), width = a.y_size, a.y_size[2] - a.idle
         for row in loop(self.rows):
             for run in self._runs():
                 line = (run.image * planes + run.plane) * height + self.row + row

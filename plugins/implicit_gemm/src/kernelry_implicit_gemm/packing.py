@@ -26,13 +26,10 @@ def pack_words(
 
     Returns the arguments by which a kernel finds the panels, and the step that makes them.
     """
-    g, lanes, given = (
-        Geometry.of(problem),
-        costs.target_for(problem, context).lanes,
-        operands(problem),
-    )
+    g, given = Geometry.of(problem), operands(problem)
+    lanes, w = costs.target_for(problem, context).lanes, given["w"].tensor
     panels, rows = ceil_div(g.filters, vectors * lanes), g.window[0] * g.window[1] * steps
-    tasks, itemsize = g.groups * panels * vectors, given["w"].tensor.itemsize
+    tasks, columns = g.groups * panels * vectors, 1 + ceil_div(g.depth * w.itemsize, 4) + lanes
     made = {"packed": packed("words", tasks * lanes * rows, "int32"), "panels": panels}
     arguments = {
         **made,
@@ -41,13 +38,9 @@ def pack_words(
         "filters": g.filters,
         "depth": g.depth,
         "panel_rows": rows,
-        "columns": private(
-            "columns", (1 + ceil_div(g.depth * itemsize, 4) + lanes, lanes), "int32"
-        ),
+        "columns": private("columns", (columns, lanes), "int32"),
         "recipes": table(_recipes(problem, rows, fold_of(word), lanes), "int32"),
-        "whole_words": channels_adjacent(given["w"].tensor)
-        and 2 * rows == g.depth
-        and not rows % lanes,
+        "whole_words": channels_adjacent(w) and 2 * rows == g.depth and not rows % lanes,
     }
     if problem.integers:
         arguments |= {

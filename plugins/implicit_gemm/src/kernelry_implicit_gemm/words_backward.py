@@ -1,4 +1,4 @@
-"""The data gradient on the solvers of `words`."""
+"""The data gradient on the solvers of `word_solvers`."""
 
 import itertools
 import math
