@@ -9,10 +9,6 @@ from kernelry.planning.panels import PanelConfig
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
 
-# Channels first, these solvers need three kernels where the others need one. Unless the gain is
-# clear, a layer should not compile those for the odd image size.
-_MARGIN = 1.35
-
 Config = TypeVar("Config")
 
 
@@ -28,6 +24,10 @@ class ChannelsLastSolver(abc.ABC, Generic[Config]):
     primitive = "conv"
     extras = ("residual", "cropping")
 
+    margin = 1.35
+    """On the estimate for channels first, which takes three kernels where other solvers need one.
+    Unless the gain is clear, a layer should not compile those for the odd image size."""
+
     @abc.abstractmethod
     def solve(self, problem: ConvProblem, context: Context, config: Config) -> Solution: ...
 
@@ -37,9 +37,8 @@ class ChannelsLastSolver(abc.ABC, Generic[Config]):
     @hookimpl
     def estimate_seconds(self, problem: ConvProblem, context: Context, config: Config) -> float:
         transposing = layouts.transposing_seconds(problem, context)
-        return (self.seconds(problem, context, config) + transposing) * (
-            _MARGIN if transposing else 1
-        )
+        margin = self.margin if transposing else 1
+        return (self.seconds(problem, context, config) + transposing) * margin
 
     @hookimpl
     def get_solution(self, problem: ConvProblem, context: Context, config: Config) -> Solution:

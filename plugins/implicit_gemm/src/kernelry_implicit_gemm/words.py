@@ -35,6 +35,7 @@ class WordConfig:
 class WordSolver(ChannelsLastSolver[WordConfig]):
     """Copies a band of x to lines of whole words, and so takes any geometry and channel count."""
 
+    margin = 1.0  # With these instructions, the gain is clear at any size.
     factory: str
     side = 1
     """The pixels, and the words of a sum, that one instruction takes."""
