@@ -39,7 +39,7 @@ class Plan(abc.ABC):
     gradient: ClassVar[bool] = False
 
     blocks: ClassVar[tuple[int, ...]]
-    """The values of `WinogradConfig.tiles` that are worth trying."""
+    """The values of `WinogradConfig.tiles` that are worth trying, in ascending order."""
 
     def __init__(self, problem: Any, context: Context, config: WinogradConfig) -> None:
         self.problem, self.context, self.config = problem, context, config

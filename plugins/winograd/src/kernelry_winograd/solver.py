@@ -1,6 +1,6 @@
 """The hooks of all Winograd solvers, which differ only in their plans."""
 
-import itertools
+import bisect
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +16,10 @@ from kernelry_winograd.transforms import SIZES
 
 _MARGIN = 3  # between the error on random data and the promise, for data that is less kind
 _LARGEST_SQUARE = 9  # that is accurate enough in float32
+
+# Phases of two taps save little. Unless the gain is clear, a layer should not compile two more
+# kernels for them.
+_STRIDE_MARGIN = 1.25
 
 
 def _usual_sizes(g: Geometry, prepared: bool) -> tuple[int, ...]:
@@ -91,7 +95,9 @@ class Winograd:
     @hookimpl
     def estimate_seconds(self, problem: Any, context: Context, config: WinogradConfig) -> float:
         alone = context if context.threads == 1 else attrs.evolve(context, threads=1)
-        return self._plan(problem, alone, config).seconds()
+        plan = self._plan(problem, alone, config)
+        doubtful = max(plan.g.stride[1:]) > 1 and plan.tiling.slots <= 4 and not plan.gradient
+        return plan.seconds() * (_STRIDE_MARGIN if doubtful else 1)
 
     @hookimpl
     def get_solution(self, problem: Any, context: Context, config: WinogradConfig) -> Solution:
@@ -100,8 +106,9 @@ class Winograd:
     def _configs(
         self, problem: Any, context: Context, sizes: tuple[int, ...]
     ) -> Iterator[WinogradConfig]:
-        blocks = self._plan.blocks
-        valid = (
-            n for n in sizes if self.is_valid_config(problem, context, WinogradConfig(n, blocks[0]))
-        )
-        return itertools.starmap(WinogradConfig, itertools.product(valid, blocks))
+        """The valid ones, up to the first block that holds all tiles."""
+        for size in sizes:
+            configs = [WinogradConfig(size, tiles) for tiles in self._plan.blocks]
+            if self.is_valid_config(problem, context, configs[0]):
+                count = Tiling.of(Geometry.of(self._plan.forward_of(problem)), size).tiles
+                yield from configs[: bisect.bisect_left(self._plan.blocks, count) + 1]
