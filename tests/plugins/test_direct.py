@@ -14,6 +14,7 @@ CHANNELWISE = {
     "a wide multiplier": ((1, 3, 9, 17), (57, 1, 3, 3), {"groups": 3, "padding": 1}),
     "few filters": ((1, 37, 8, 19), (2, 37, 3, 3), {"padding": 1}),
     "uneven phases": ((1, 3, 23, 41), (18, 3, 5, 5), {"stride": 3, "padding": 2}),
+    "dilated": ((1, 16, 9, 31), (16, 1, 3, 3), {"groups": 16, "dilation": 3, "padding": 2}),
     "a deep sum": ((1, 2, 2400), (2, 1, 2311), {"groups": 2, "padding": 5}),
 }
 

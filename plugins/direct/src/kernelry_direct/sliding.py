@@ -26,17 +26,21 @@ class TileConfig:
     """The vectors of outputs in a tile."""
 
 
-class SlidingSolver:
-    """The configs that all these solvers have."""
+def configs_for(problem: Problem, context: Context) -> tuple[TileConfig, TileConfig]:
+    """The usual one, whose outputs take half of the registers and leave the others to the taps
+    that are under way; and a smaller one."""
+    registers = target_for(problem, context).registers
+    return TileConfig(14 if registers == 32 else 7), TileConfig(registers // 4)
 
+
+class SlidingSolver:
     @hookimpl
     def get_default_config(self, problem: Problem, context: Context) -> TileConfig:
-        # Half of the registers hold outputs, and the others the taps that are under way.
-        return TileConfig(14 if target_for(problem, context).registers == 32 else 7)
+        return configs_for(problem, context)[0]
 
     @hookimpl
-    def get_search_space(self, problem: Problem, context: Context) -> list[TileConfig]:
-        return [TileConfig(target_for(problem, context).registers // 4)]
+    def get_search_space(self, problem: Problem, context: Context) -> Iterable[TileConfig]:
+        return configs_for(problem, context)
 
 
 def tile_sizes(config: TileConfig, exact: bool) -> tuple[int, ...]:

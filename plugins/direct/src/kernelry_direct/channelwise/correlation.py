@@ -13,6 +13,9 @@ from kernelry.planning.geometry import Geometry, weight_steps
 from kernelry.planning.products import share_inside
 from kernelry.problems import ConvProblem
 
+_FEWEST_OUTPUTS = 4
+_MOST_SETS = 32
+
 
 @attrs.frozen
 class Phase:
@@ -24,6 +27,10 @@ class Phase:
     taps: range = range(0)
     inputs: range = range(0)
     """What the first output reads through each tap, in ascending order."""
+
+    def shifted(self, outputs: int, inputs: int) -> "Phase":
+        moved = range(self.inputs.start + inputs, self.inputs.stop + inputs, self.inputs.step)
+        return Phase(self.first + outputs, self.taps, moved)
 
 
 @attrs.frozen
@@ -67,6 +74,22 @@ class Correlation:
         )
         return cls(
             swapped, phases, g.stride, (channel_step, g.depth, tap_step), False, _rows_inside(g)
+        )
+
+    def undilated(self) -> "Correlation":
+        """Outputs that are a dilation apart share their inputs. If that is a multiple of the
+        stride, and rows are long enough, this makes a phase of each such set along the rows."""
+        *others, columns = self.phases
+        stride, step, gap = self.g.stride[2], self.y_step[2], columns[0].inputs.step
+        count, most = gap // stride, min(self.grid[2] // _FEWEST_OUTPUTS, _MOST_SETS)
+        if gap % stride or not 1 < count <= most or len(columns[0].taps) == 1:
+            return self
+        sets = (phase.shifted(at * step, at * stride) for phase in columns for at in range(count))
+        return attrs.evolve(
+            self,
+            g=attrs.evolve(self.g, stride=(*self.g.stride[:2], gap)),
+            phases=(*others, tuple(sets)),
+            y_step=(*self.y_step[:2], step * count),
         )
 
     @property

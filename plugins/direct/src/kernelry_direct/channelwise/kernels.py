@@ -87,7 +87,7 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
     walk, vector_of = Walk(**tiling), vector_kind(*lanes)
 
     def pixel_of(a: Any, row: Row, at: Value) -> Pointer:
-        return a.dy + (row.pixel + at) * (a.groups * a.filters)
+        return a.dy + (row.pixel + at * a.y_step[2]) * (a.groups * a.filters)
 
     def needs_padding(a: Any, row: Row, start: Value, stop: Value) -> Value:
         """It adds nothing if dy is finite. Looking only pays where there is much padding."""

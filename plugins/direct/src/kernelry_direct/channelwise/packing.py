@@ -10,7 +10,9 @@ from kernelry_direct.channelwise.correlation import Correlation
 from kernelry_direct.channelwise.lanes import Lanes
 
 
-def packing_arguments(c: Correlation, lanes: Lanes, segments: list[list[int]]) -> dict[str, Any]:
+def packing_arguments(
+    c: Correlation, lanes: Lanes, segments: list[tuple[int, ...]]
+) -> dict[str, Any]:
     """Packed, the weights are [vector][segment][pass][tap][lane]; `segments` lists their taps.
 
     A weight's place in w is the sum of its vector's, its lane's and its row's. Rows that are

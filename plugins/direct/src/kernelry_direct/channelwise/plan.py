@@ -11,6 +11,7 @@ import attrs
 from kernelry.planning.costs import NEAR_BYTES, ceil_div, cpu_of, even_block, target_for
 from kernelry.planning.panels import wish_arguments
 from kernelry.problems import ConvBackwardData, ConvBackwardWeights
+from kernelry.problems.tensor import Shape
 from kernelry.solvers import Context, Refusal, Verdict, private, table
 from kernelry_direct.channelwise.correlation import Correlation, Phase
 from kernelry_direct.channelwise.lanes import Lanes
@@ -106,14 +107,15 @@ class Plan:
     def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """For `rows_kernel`, and for `packing_kernel`."""
         c, g = self.c, self.c.g
-        phases, segments, taps, done = [], list[tuple[int, ...]](), list[list[int]](), 0
+        phases, segments = [], list[tuple[int, ...]]()
+        weights, done = dict[tuple[int, ...], int](), 0  # Phases with the same taps share them.
         for phase in itertools.product(*c.phases):
             bounds = [len(segments)]
             for length in self.segments.lengths:
-                for inputs, numbers in self._segments(phase, length):
-                    segments.append((*inputs, done * self.lanes.passes))
-                    taps.append(numbers)
-                    done += length
+                for inputs, taps in self._segments(phase, length):
+                    if taps not in weights:
+                        weights[taps], done = done, done + length * self.lanes.passes
+                    segments.append((*inputs, weights[taps]))
                 bounds.append(len(segments))
             phases.append([*(axis.first for axis in phase), *bounds])
         pitch = self._pitch(self.columns)
@@ -128,14 +130,14 @@ class Plan:
             "phases": table(phases),
             "phase_count": len(phases),
             "segments": table(segments),
-            "x_step": 1 if self.segments.lengths[0] > 1 else g.stride[2],
+            "x_step": g.stride[2] // self.stride,
             "addresses": private("addresses", self.slots * pitch, "int64"),
             "pitch": pitch,
             "line_segments": len(segments) * self.line_tiles,
             **self.wishes,
             **self._fresh_inputs(),
         }
-        return walk, packing_arguments(c, self.lanes, taps)
+        return walk, packing_arguments(c, self.lanes, list(weights))
 
     def _fresh_inputs(self) -> dict[str, Any]:
         """The starts of the rows that a line is the first to read."""
@@ -145,14 +147,14 @@ class Plan:
         halo = min(max(columns) - left, self.columns)
         return {"fresh": table(fresh), "fresh_count": len(fresh), "halo": halo}
 
-    def _segments(self, phase: tuple[Phase, ...], length: int) -> Iterator[tuple[Any, list[int]]]:
+    def _segments(self, phase: tuple[Phase, ...], length: int) -> Iterator[tuple[Shape, Shape]]:
         """For each: its first input and its taps."""
         (planes, rows, columns), g = phase, self.c.g
         for i, plane in zip(planes.taps, planes.inputs):
             for j, row in zip(rows.taps, rows.inputs):
                 first = (i * g.window[1] + j) * g.window[2]
                 for at in self.segments.starts(len(columns.taps), length):
-                    numbers = [first + tap for tap in columns.taps[at : at + length]]
+                    numbers = tuple(first + tap for tap in columns.taps[at : at + length])
                     yield (plane, row, columns.inputs[at]), numbers
 
 
@@ -161,23 +163,26 @@ def plan_for(problem: Any, context: Context, config: TileConfig) -> Plan:
     """For a problem in any direction."""
     forward = getattr(problem, "forward", problem)
     describe = Correlation.adjoint if isinstance(problem, ConvBackwardData) else Correlation.forward
-    c, target, cpu = describe(forward), target_for(problem, context), cpu_of(context)
+    c, target, cpu = describe(forward).undilated(), target_for(problem, context), cpu_of(context)
     g, sizes = c.g, tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
-    lanes, stride = Lanes.of(g, target.lanes), g.stride[2]
+    lanes, (stride, uneven) = (
+        Lanes.of(g, target.lanes),
+        divmod(g.stride[2], c.phases[2][0].inputs.step),
+    )
 
     # Under a stride, more taps are under way at once than there are outputs.
     longest = _MOST_TAPS if stride == 1 else target.registers - sizes[0] - 2
     longest = min(longest, (_MOST_UNROLLED if lanes.shuffles else LONGEST_SUM) // lanes.passes)
     chains = [len(phase.taps) for phase in c.phases[2]]
     segments = Segments.of(chains, max(longest, 1))
-    if c.phases[2][0].inputs.step > 1 or stride >= segments.lengths[0]:
+    if uneven or stride >= segments.lengths[0]:
         segments, stride = Segments.of(chains, 1), 1
 
     vectors = even_block(lanes.vectors, cpu.l2_bytes // 4 // (lanes.depth * target.vector_bytes))
     # In a narrow strip, the rows that a small window reads again are still in L1.
     tile_bytes = sizes[0] * g.stride[2] * g.groups * g.channels * forward.inputs["x"].itemsize
-    narrow = g.window[1] > 1 and g.window[0] * g.window[1] <= 5
+    narrow = g.dilation[1] == 1 < g.window[1] and g.window[0] * g.window[1] <= 5
     tiles = min(cpu.l1_bytes // 6 // tile_bytes, _STRIP_TILES) if narrow else _STRIP_TILES
     # Small windows leave no time to spare for fetching what is near already.
-    near = NEAR_BYTES if lanes.depth <= _SHALLOW else 2 * cpu.l2_bytes
+    near = 1.5 * NEAR_BYTES if lanes.depth <= _SHALLOW else 2 * cpu.l2_bytes
     return Plan(c, lanes, sizes, segments, stride, vectors, tiles, wish_arguments(forward, near))

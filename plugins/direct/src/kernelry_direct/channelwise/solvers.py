@@ -7,7 +7,7 @@ from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import bias_of, zeros
 from kernelry.planning.panels import share_work
 from kernelry.planning.solver import ChannelsLastSolver
-from kernelry.problems import ConvBackwardData, ConvProblem, Problem
+from kernelry.problems import ConvBackwardData, ConvBackwardWeights, ConvProblem, Problem
 from kernelry.solvers import (
     Buffer,
     Context,
@@ -26,17 +26,29 @@ from kernelry_direct.channelwise.plan import plan_for
 from kernelry_direct.sliding import (
     SlidingSolver,
     TileConfig,
+    configs_for,
     level_arguments,
 )
 
 _PACKAGE = "kernelry_direct.channelwise"
+_CLEARLY = 0.92
 _TASK_CYCLES = 30_000
 
 
 class ChannelwiseSolver(SlidingSolver):
     @hookimpl
     def is_applicable(self, problem: Problem, context: Context) -> Verdict:
-        return plan_for(problem, context, self.get_default_config(problem, context)).verdict()
+        return plan_for(problem, context, configs_for(problem, context)[0]).verdict()
+
+    @hookimpl
+    def get_default_config(self, problem: Problem, context: Context) -> TileConfig:
+        """The smaller tile only where it clearly fits the rows better: it is another kernel."""
+        configs, of_weights = (
+            configs_for(problem, context),
+            isinstance(problem, ConvBackwardWeights),
+        )
+        usual, smaller = (walk_cycles(plan_for(problem, context, c), of_weights) for c in configs)
+        return configs[smaller < _CLEARLY * usual]
 
 
 class Channelwise(ChannelwiseSolver, ChannelsLastSolver[TileConfig]):
