@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from kernelry.planning.costs import ceil_div, target_for
+from kernelry.planning.geometry import Geometry
 from kernelry.problems import Problem
 from kernelry.solvers import Context, hookimpl, private
 
@@ -41,6 +42,12 @@ class SlidingSolver:
     @hookimpl
     def get_search_space(self, problem: Problem, context: Context) -> Iterable[TileConfig]:
         return configs_for(problem, context)
+
+
+def margin(g: Geometry, lanes: int) -> float:
+    """For an estimate. Many filters suit the general products too, which have one kernel for all
+    windows. Unless the gain is clear, a layer should not compile another for the odd image size."""
+    return 1.25 if g.filters > 2 * lanes else 1.0
 
 
 def tile_sizes(config: TileConfig, exact: bool) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ A stride makes the data gradient's outputs read through different taps by turns.
 the same taps are a phase, and for them it is an ordinary correlation. A convolution has one phase.
 """
 
+import functools
 import math
 
 import attrs
@@ -98,15 +99,11 @@ class Correlation:
         return tuple(map(ceil_div, self.g.y_size, self.y_step))
 
 
+@functools.lru_cache(maxsize=16)
 def _rows_inside(g: Geometry) -> float:
-    return share_inside(
-        attrs.evolve(
-            g,
-            window=(*g.window[:2], 1),
-            before=(*g.before[:2], 0),
-            x_size=(*g.x_size[:2], g.span(2, g.y_size[2])),
-        )
-    )
+    """As if nothing happened along the rows."""
+    sizes = {name: (*getattr(g, name)[:2], 1) for name in ("x_size", "y_size", "window")}
+    return share_inside(attrs.evolve(g, **sizes, before=(*g.before[:2], 0)))
 
 
 def _adjoint_phases(

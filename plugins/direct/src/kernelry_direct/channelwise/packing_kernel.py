@@ -79,8 +79,8 @@ def pack_kernel(target: Target) -> KernelFunction:
                 (packed + run.packed_places[at]).store(weights)
                 nothing.value += weights * 0
         a.not_finite[vector] = has_nan(nothing.value).to("int64")
-        for at in loop(0, select(vector == 0, a.pixel_step, 0), lanes):
-            (a.zeros + at).store(splat(a.x_zero[0]) if "x_zero" in a else zeros())
+        for channel in loop(0, select(vector == 0, a.pixel_step, 0), lanes):
+            (a.zeros + channel).store(splat(a.x_zero[0]) if "x_zero" in a else zeros())
 
     return lambda a, task, thread: pack(a, task)
 

@@ -28,6 +28,7 @@ from kernelry_direct.sliding import (
     TileConfig,
     configs_for,
     level_arguments,
+    margin,
 )
 
 _PACKAGE = "kernelry_direct.channelwise"
@@ -93,7 +94,8 @@ class ChannelwiseBackwardData(ChannelwiseSolver):
 def _correlating_seconds(problem: Problem, context: Context, config: TileConfig) -> float:
     plan = plan_for(problem, context, config)
     packing = 0 if context.prepared else costs.seconds(packing_cycles(plan.c, plan.lanes))
-    return costs.streaming_seconds(problem, context, walk_cycles(plan, of_weights=False)) + packing
+    seconds = costs.streaming_seconds(problem, context, walk_cycles(plan, of_weights=False))
+    return margin(plan.c.g, plan.lanes.width) * (seconds + packing)
 
 
 def _correlate(
@@ -112,7 +114,7 @@ def _correlate(
         "zeros": packed("padding", pixel_step + lanes.width, problem.dtype),
         "depth": lanes.depth,
     }
-    constants = {name: buffers[name] for name in ("w", "w_zero", "x_zero") if name in buffers}
+    constants = {name: b for name, b in buffers.items() if name in ("w", "w_zero", "x_zero")}
     steps = {"pixel_step": pixel_step, "filter_step": plan.c.w_steps[0]}
     pack = NativeStep(
         Kernel(f"{_PACKAGE}.packing_kernel:pack_kernel", {}, dtype),

@@ -43,7 +43,7 @@ class Line(NamedTuple):
 
     inputs: Pointer
     pixel: Value
-    count: Value
+    vectors: Value
     columns: Value
 
 
@@ -102,7 +102,7 @@ def planar_kernel(
             add_to_outputs(
                 tile, taps, 1, read, lambda tap: splat(weight_of(w[tap * a.tap_step], zero))
             )
-        places = places_backwards(tile, first, line.count, sizes[-1])
+        places = places_backwards(tile, first, line.vectors, sizes[-1])
         targets = [y + line.pixel + place * a.y_slide for place in places]
         _expect(a, targets)
         tile.finish(a, targets, line.columns, row_filters(k, [constant(0)] * size), activation)
@@ -114,7 +114,7 @@ def planar_kernel(
             copy_band(a, sheet, band, stride)
             k = sheet % a.groups * a.filters
             for line in _lines(a, band):
-                for first, size in tiles(line.count, sizes):
+                for first, size in tiles(line.vectors, sizes):
                     for at in loop(start, start + filters):
                         y = a.y + (sheet * a.filters + at) * a.y_pixels
                         compute_tile(a, line, first, size, k + at, y)
@@ -156,7 +156,7 @@ def weights_kernel(
             sheet = image * a.groups + group
             copy_band(a, sheet, band, stride)
             for line in _lines(a, band):
-                for first, size in tiles(line.count, sizes):
+                for first, size in tiles(line.vectors, sizes):
                     for at in loop(filters):
                         dy = a.dy + (sheet * a.filters + start + at) * a.y_pixels
                         add_tile(a, line, first, size, dy, a.sums + at * a.depth * lanes)

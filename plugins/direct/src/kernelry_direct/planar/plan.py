@@ -108,6 +108,7 @@ class Plan:
         length, longer = divmod(g.window[self.axis], chains)
         counts = segments.counts(length), segments.counts(length + 1)
         rows, columns = g.y_size[1] / self.bands.grid[1], g.y_size[2] / self.bands.grid[2]
+        lines: list[tuple[float, int]]
         if self.axis == 1:
             lines = [(math.ceil(columns / self.lanes), math.ceil(rows))]
         else:

@@ -26,6 +26,7 @@ from kernelry_direct.sliding import (
     SlidingSolver,
     TileConfig,
     level_arguments,
+    margin,
     tile_sizes,
 )
 
@@ -49,7 +50,8 @@ class Planar(SlidingSolver):
 
     @hookimpl
     def estimate_seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
-        return _seconds(problem, context, _plan(problem, context, config), 1)
+        plan = _plan(problem, context, config)
+        return margin(plan.g, plan.lanes) * _seconds(problem, context, plan, 1)
 
     @hookimpl
     def get_solution(self, problem: ConvProblem, context: Context, config: TileConfig) -> Solution:
