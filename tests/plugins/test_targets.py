@@ -39,7 +39,8 @@ def test_a_solver_compiles_for_aarch64(name, registry):
         if solver.is_applicable(problem, context):
             solution = solver.solution(problem, context, solver.default_config(problem, context))
             steps = [step for step in solution.prepare + solution.steps if not step.when]
-            builds |= {(s.kernel.factory, problem.channels_last): Build.of(s) for s in steps}
+            last = getattr(problem, "forward", problem).channels_last
+            builds |= {(step.kernel.factory, last): Build.of(step) for step in steps}
     assert builds
     for build in set(builds.values()):
         assert_compiles_for_arm(build)
