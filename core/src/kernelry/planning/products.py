@@ -1,5 +1,6 @@
 """Planning for products that read one operand in place and pack the other as they go."""
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from kernelry.runtime.target import Target
 from kernelry.solvers import Buffer, Context, operands, private
 
 _MOST_LINES = 8192
+_CACHE_WAY = 4096  # bytes, in the first level
 _BOOKKEEPING = 0.5  # cycles in each step, for its offsets and its forecast
 _SPARE = 16  # Tables are written a vector at a time.
 
@@ -42,6 +44,11 @@ def image_steps(tensor: Tensor) -> tuple[int, int, int, int]:
     return channels * pixels, pixels, 1, pixels
 
 
+def crowds_cache(tensor: Tensor) -> bool:
+    """Whether its pixels lie so large a power of two apart that they share a few cache sets."""
+    return image_steps(tensor)[2] * tensor.itemsize % _CACHE_WAY == 0
+
+
 def list_of(name: str, count: int) -> Buffer:
     """Room for a task's offsets."""
     return private(name, count + _SPARE, "int64")
@@ -58,21 +65,17 @@ def tile_height(rows: int, vectors: int, target: Target) -> int:
     """The tile for a product of so many rows. Few sizes, so that layers share kernels."""
     tallest = tiles.tile_rows(vectors, target)
     heights = [tallest, *(height for height in (5, 4, 2) if height < tallest)]
-    few = rows <= 2 * tallest
-    return (
-        min(heights, key=lambda h: panel_cycles(rows, 64, h, vectors, target)) if few else tallest
-    )
+    if rows > 2 * tallest:
+        return tallest
+    return min(heights, key=lambda height: panel_cycles(rows, 64, height, vectors, target))
 
 
 def panel_cycles(rows: float, depth: float, height: int, vectors: int, target: Target) -> float:
     """For so many rows times one panel, with adding the tiles to sums in memory."""
     count = math.ceil(rows / height)
-    height_of_one = max(rows / count, height - 1)
-    return count * (
-        depth * (tiles.step_cycles(height_of_one, vectors) + _BOOKKEEPING)
-        + 1.5 * height_of_one * vectors
-        + 15
-    )
+    mean = max(rows / count, height - 1)
+    step = tiles.step_cycles(mean, vectors) + _BOOKKEEPING
+    return count * (depth * step + 1.5 * mean * vectors + 15)
 
 
 def packing_cycles(tensor: Tensor, vectors: int, target: Target) -> float:
@@ -83,6 +86,7 @@ def packing_cycles(tensor: Tensor, vectors: int, target: Target) -> float:
     return 4 * vectors * costs.ceil_div(pixels, target.lanes) * target.lanes / pixels
 
 
+@functools.lru_cache(maxsize=256)  # Several solvers ask.
 def share_inside(g: Geometry, tile: int = 0) -> float:
     """Of the pairs of an output and a tap, those that are not on padding.
 

@@ -12,13 +12,14 @@ from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.partials import Panels, Partials
 from kernelry.problems import ConvBackwardWeights
+from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime.target import Target
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, hookimpl, operands, private
 
 _DEPTHS = 128, 256, 64
 _LEAST_BLOCK = 64  # rows and columns of a task, below which packing and reading begin to tell
+_MOST_ROWS = 256  # where the next pixels are fetched meanwhile, and so need room too
 _TASKS_PER_THREAD = 4
-_PAGE = 4096
 
 
 @attrs.frozen
@@ -63,11 +64,19 @@ class Product:
     def depth(self) -> int:
         return min(self.config.depth, ceil_div(self.pixels, self.partials.count))
 
+    def in_place_factor(self, name: str) -> float:
+        """How much longer the product takes for reading that operand as it is."""
+        tensor = self.problem.inputs[name]
+        if tensor.dtype != self.problem.sum_dtype:
+            return 1.6  # Each value is widened whenever it is read.
+        return 1.15 if products.crowds_cache(tensor) and self.depth > _DEPTHS[-1] else 1.0
+
     def splits(self, context: Context) -> tuple[int, int]:
         """Of the rows and of the panels. A task's sums and its rows' values stay in cache."""
-        room = cpu_of(context).l2_bytes // (self.target.vector_bytes // self.target.lanes)
-        of_rows = ceil_div(self.rows, max(1, 3 * room // (8 * max(self.depth, self.width))))
-        in_task = max(1, 3 * room // (8 * ceil_div(self.rows, of_rows) * self.width))
+        room = 3 * cpu_of(context).l2_bytes // 8 // numpy_dtype(self.problem.sum_dtype).itemsize
+        most_rows = min(room // self.depth, _MOST_ROWS if self.chunks > 1 else self.rows)
+        of_rows = ceil_div(self.rows, max(1, most_rows))
+        in_task = max(1, room // (ceil_div(self.rows, of_rows) * self.width))
         of_panels = ceil_div(self.panels, in_task) if self.chunks > 1 else 1
         if context.threads > 1:  # Panels first: tasks that share one have to pack it each.
             tasks = ceil_div(
@@ -179,7 +188,4 @@ class WeightGradientSolver(abc.ABC):
         row_splits, _ = product.splits(attrs.evolve(context, threads=1))
         each = self.panel_cycles(product, product.pixels / chunks, row_splits) + 200
         cycles = product.g.groups * product.panels * chunks * each
-        in_place = product.problem.inputs["x" if self.filters_in_lanes else "dy"]
-        if chunks > 2 and products.image_steps(in_place)[2] * in_place.itemsize % _PAGE == 0:
-            cycles *= 1.12  # The pixels of a row compete for the same few cache sets.
         return costs.streaming_seconds(product.problem, context, cycles)

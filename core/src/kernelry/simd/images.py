@@ -5,7 +5,7 @@ from typing import Any
 
 from kernelry.simd.control import branch
 from kernelry.simd.forecast import Forecast
-from kernelry.simd.matrices import fill_progression, pack_columns, pack_rows
+from kernelry.simd.matrices import copy_rows, fill_progression, pack_columns, pack_rows
 from kernelry.simd.memory import Pointer
 from kernelry.simd.values import Operand, Value, select
 from kernelry.simd.windows import Run, input_position, runs
@@ -43,12 +43,21 @@ class Images:
                 )
                 copy(rows, self.start + offset, step, run.count, channels, vectors)
 
-    def foresee(self, forecast: Forecast, first: Value, count: Value, channels: Value) -> None:
-        last = self.channels_last
-        step = select(last, self.pixel_step, self.channel_step)
+    def copy_to(self, other: "Images", first: Value, count: Value, channels: Value) -> None:
+        """To the start of images that have the same layout."""
         for run, offset in self.stretches(first, count):
-            rows, length = select(last, run.count, channels), select(last, channels, run.count)
-            forecast.add(self.start + offset, step, rows, length)
+            copy = other.start + run.done * other.pixel_step
+            step, *sizes = self._rows(run.count, channels)
+            copy_rows(copy, other._rows(run.count, channels)[0], self.start + offset, step, *sizes)
+
+    def foresee(self, forecast: Forecast, first: Value, count: Value, channels: Value) -> None:
+        for run, offset in self.stretches(first, count):
+            forecast.add(self.start + offset, *self._rows(run.count, channels))
+
+    def _rows(self, pixels: Value, channels: Value) -> list[Value]:
+        """The step, the count and the length of the contiguous rows that hold a stretch."""
+        last, first = (self.pixel_step, pixels, channels), (self.channel_step, channels, pixels)
+        return [select(self.channels_last, *pair) for pair in zip(last, first)]
 
 
 def output_at(a: Any, axis: int, position: Value, tap: Value) -> tuple[Value, Value]:

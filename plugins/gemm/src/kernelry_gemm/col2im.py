@@ -105,17 +105,14 @@ class _Plan:
 
     def cycles(self) -> float:
         g, vectors, lanes = self.g, self.config.vectors, self.target.lanes
-        pixels, segments = (
-            g.batch * g.x_pixels,
-            g.taps // g.window[2] * ceil_div(g.window[2], self.span),
-        )
+        pixels = g.batch * g.x_pixels
+        segments = g.window[0] * g.window[1] * ceil_div(g.window[2], self.span)
         blocks, chunks = ceil_div(pixels, self.block), ceil_div(g.filters, self.config.depth)
         pairs = g.batch * g.y_pixels * products.share_inside(g) / blocks
         height = tiles.tile_rows(vectors, self.target)
         product = products.panel_cycles(pairs, g.filters / chunks, height, vectors, self.target)
-        listing = (
-            60 + 0.5 * pairs + 12 * (1 + self.classes / g.stride[1]) * pixels / blocks / g.x_size[2]
-        )
+        rows = pixels / blocks / g.x_size[2]
+        listing = 60 + 0.5 * pairs + 12 * (1 + self.classes / g.stride[1]) * rows
         tap = chunks * (product + pairs * vectors) + 2 * vectors * g.filters + listing
         moving = 0 if self.tiled else self.pitch / lanes * 1.5
         if not self.in_place:
@@ -155,9 +152,8 @@ class Col2im:
     def estimate_seconds(
         self, problem: ConvBackwardData, context: Context, config: Col2imConfig
     ) -> float:
-        seconds = costs.streaming_seconds(
-            problem, context, _Plan.of(problem, context, config).cycles()
-        )
+        cycles = _Plan.of(problem, context, config).cycles()
+        seconds = costs.streaming_seconds(problem, context, cycles)
         _, reordering = _weights_last(problem, context)
         return seconds + (0 if context.prepared else sum(step.seconds for step in reordering))
 
@@ -171,12 +167,10 @@ class Col2im:
         blocks, splits = share_work(pixels, plan.block, g.groups * plan.panels, context.threads)
         room = plan.block + (plan.span - 1) * (plan.block // g.x_size[2] + 3)
         sums = 0 if plan.in_place else room * plan.pitch + plan.width
+        planned = "span", "classes", "pitch", "in_place", "tiled", "panels"
         arguments = {
             **products.data_gradient_arguments(problem, context, g),
-            **{
-                n: getattr(plan, n)
-                for n in ("span", "classes", "pitch", "in_place", "tiled", "panels")
-            },
+            **{name: getattr(plan, name) for name in planned},
             "w": w,
             "pixels": pixels,
             "depth": depth,

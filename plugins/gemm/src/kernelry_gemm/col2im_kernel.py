@@ -72,15 +72,11 @@ def _write_out(a: Any, dx: Pointer, first: Value, count: Value, channels: Value)
     images = Images(dx, a.dx_steps)
     length = select(a.span > 1, a.x_size[2], a.x_pixels)
     for run, place in _rows(a, first, count, (1, a.x_pixels // length, length)):
-        sums, target = (
-            a.sums + place * a.pitch,
-            dx + images.offset(run.image, run.row * length + run.column),
-        )
+        target = dx + images.offset(run.image, run.row * length + run.column)
         for last in branch(images.channels_last):
-            copy, step = (
-                (copy_rows, images.pixel_step) if last else (transpose_rows, images.channel_step)
-            )
-            copy(target, step, sums, a.pitch, run.count, channels)
+            step = images.pixel_step if last else images.channel_step
+            copy = copy_rows if last else transpose_rows
+            copy(target, step, a.sums + place * a.pitch, a.pitch, run.count, channels)
 
 
 def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunction:
@@ -98,16 +94,10 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
                     (sums + pixel * pitch + j * lanes).store(vector, masks[j])
 
     def multiply(
-        a: Any,
-        dy: Pointer,
-        w: Pointer,
-        sums: Pointer,
-        bias: Pointer,
-        pairs: Value,
-        depth: Value,
-        columns: Value,
-        fresh: Value,
+        a: Any, dy: Pointer, w: Pointer, sums: Pointer, bias: Pointer, *sizes: Value
     ) -> None:
+        """`fresh` sums start from the bias. A row that a tile repeats is added only once."""
+        pairs, depth, columns, fresh = sizes
         for some in row_tiles(pairs, height):
             tile, targets = Tile(len(some), vectors), [sums + a.places[at] for at in some]
             tile.expect(targets)
@@ -126,6 +116,7 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
                                 (row + j * lanes).store(total.value + old[j], masks[j])
 
     def add_panel(a: Any, block: Value, panel: Value, turn: Value, turns: Value) -> None:
+        """The panel is one of a task's `turns`. A segment is the taps that one tile spans."""
         first, count = share(a.pixels, block, a.blocks)
         group, column = panel // a.panels, panel % a.panels * width
         channel, channels = group * a.channels + column, minimum(a.channels - column, width)
@@ -136,9 +127,7 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
             pitch = select(in_place, dx.pixel_step, pitch)
         with when(a.tiled == 0):
             outlined(start_sums, a, sums, pitch, count, a.bias + channel, channels)
-        per_line, chunks = (
-            (n + s - 1) // s for n, s in ((a.window[2], a.span), (a.filters, a.depth))
-        )
+        per_line, chunks = (a.window[2] - 1) // a.span + 1, (a.filters - 1) // a.depth + 1
         segments = a.window[0] * a.window[1] * per_line
 
         def weights_of(panel: Value, segment: Value, k: Value) -> Pointer:
@@ -173,10 +162,8 @@ def col2im_kernel(target: Target, *, height: int, vectors: int) -> KernelFunctio
                     pack_rows(a.panel, w, a.filter_step, depth, columns, vectors)
                 with Forecast(a).renew(depth * pairs // height):
                     foresee(segment * chunks + chunk, columns)
-                source = dy.start + k * dy.channel_step
-                outlined(
-                    multiply, a, source, w, sums, a.bias + channel, pairs, depth, columns, fresh
-                )
+                source, sizes = dy.start + k * dy.channel_step, (pairs, depth, columns, fresh)
+                outlined(multiply, a, source, w, sums, a.bias + channel, *sizes)
         with when(~in_place):
             outlined(_write_out, a, dx.start, first, count, channels)
 

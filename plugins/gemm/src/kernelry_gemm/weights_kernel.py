@@ -54,7 +54,7 @@ def settle(
 def float_loops(
     target: Target, pack: Pack | None, foresee: Pack, *, height: int, vectors: int
 ) -> KernelFunction:
-    """Without `pack`, the columns are the channels of x."""
+    """Without `pack`, the columns are the channels of x. dy is read from `a.copy`, if any."""
     width = vectors * target.lanes
 
     def multiply(
@@ -65,7 +65,7 @@ def float_loops(
             tile, targets = Tile(len(some), vectors), [dw + at * a.columns for at in some]
             with when(last):
                 tile.expect(targets)
-            starts = [dy + at * a.dy_steps[1] for at in some]
+            starts = [dy + at * (a.copy_steps if "copy" in a else a.dy_steps)[1] for at in some]
             packing = False if pack else unpacked & (some[0] == 0)
             for ahead in errands(a, count, packing, x, a.x_steps[2], vectors):
                 tile.add_products(starts, a.panel, count, ahead, offsets=a.offsets)
@@ -80,12 +80,18 @@ def float_loops(
             functools.partial(foresee, a, block.group),
         )
 
+        left = Images(a.copy, a.copy_steps) if "copy" in a else dy
+
         def foresee_dy(first: Value, count: Value) -> None:
             dy.foresee(Forecast(a), first, count, block.rows)
 
         for piece in pieces(a, block, width, foresee_dy, foresee_x, height):
             with when(piece.panel == 0):
-                dy.list_offsets(a.offsets, piece.pixel, piece.pixels)
+                if left is not dy:
+                    dy.copy_to(left, piece.pixel, piece.pixels, block.rows)
+                left.list_offsets(
+                    a.offsets, piece.pixel if left is dy else constant(0), piece.pixels
+                )
             x, unpacked = x_from(a, block.group, piece.column), constant(False)
             if pack:
                 outlined(
@@ -97,7 +103,7 @@ def float_loops(
             waiting = a.waiting + piece.panel * block.rows * width
             dw = block.part + first_filter * a.columns + piece.column
             sizes = block.rows, piece.pixels, piece.columns, piece.first, piece.last, unpacked
-            outlined(multiply, a, dy.start, source, waiting, dw, *sizes)
+            outlined(multiply, a, left.start, source, waiting, dw, *sizes)
 
     return lambda a, task, thread: add_block(a, task)
 

@@ -34,7 +34,9 @@ class IndirectBackwardWeights(WeightGradientSolver):
         tap = products.panel_cycles(g.channels, inside, _height(product), vectors, product.target)
         listing = 40 + pixels * (0.3 + 15 / g.y_size[2])
         packing = products.packing_cycles(product.problem.inputs["dy"], vectors, product.target)
-        return g.taps * (tap + listing) + row_splits * pixels * packing
+        return (
+            g.taps * (tap * product.in_place_factor("x") + listing) + row_splits * pixels * packing
+        )
 
 
 def _merged(product: Product) -> Geometry:
