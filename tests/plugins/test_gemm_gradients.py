@@ -21,7 +21,8 @@ def test_weight_gradient_in_many_parts_and_blocks(solver, last):
     problems = [
         ConvProblem.of((3, 12, 37, 41), (16, 12, 1, 1), **layouts),
         ConvProblem.of((3, 4, 37, 41), (16, 4, 2, 2), padding=1, **layouts),
-        ConvProblem.of((7, 448, 7, 7), (448, 448, 1, 1), **layouts),
+        ConvProblem.of((3, 256, 7, 7), (1024, 256, 1, 1), **layouts),
+        ConvProblem.of((3, 12, 37, 41), (16, 12, 1, 1), dtype="float16", **layouts),
     ]
     assert check_solver(solver, map(ConvBackwardWeights, problems))
 

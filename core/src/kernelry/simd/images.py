@@ -38,9 +38,8 @@ class Images:
         for run, offset in self.stretches(first, count):
             rows = panel + run.done * vectors * panel.lanes
             for last in branch(self.channels_last):
-                copy, step = (
-                    (pack_rows, self.pixel_step) if last else (pack_columns, self.channel_step)
-                )
+                step = self.pixel_step if last else self.channel_step
+                copy = pack_rows if last else pack_columns
                 copy(rows, self.start + offset, step, run.count, channels, vectors)
 
     def copy_to(self, other: "Images", first: Value, count: Value, channels: Value) -> None:

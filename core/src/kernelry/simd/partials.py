@@ -53,8 +53,8 @@ def add_panels_kernel(target: Target) -> KernelFunction:
                 (square + at * lanes).store_all(add_parts(row, a.part_step, a.parts, masks))
         columns = transpose(square.load_all(lanes))
         for (mask,) in lane_masks(a.depth - k):
-            for at, vector in some_of(columns, filters):
-                (dw + at * a.depth + k).store(vector, mask)
+            for number, vector in some_of(columns, filters):
+                (dw + number * a.depth + k).store(vector, mask)
 
     @staged
     def add_block(a: Any, task: Value) -> None:

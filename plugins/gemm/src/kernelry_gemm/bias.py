@@ -44,9 +44,7 @@ class BackwardBias:
         block = even_block(channels, _ROW_BLOCK if last else _PLANE_VALUES // math.prod(sizes))
         blocks = ceil_div(channels, block)
         # db is the weight gradient of a layer with one channel and one tap.
-        layer = ConvProblem.of(
-            (images, 1, *sizes), (channels, 1, *[1] * len(sizes)), dtype=dy.dtype
-        )
+        layer = ConvProblem.of((images, 1, math.prod(sizes)), (channels, 1, 1), dtype=dy.dtype)
         partials = Partials.of(ConvBackwardWeights(layer), tasks=blocks, stored_once=True)
         width = _VECTORS * target_for(problem, context).lanes
         whole = width // math.gcd(width, channels)  # pixels that fill whole vectors
@@ -62,9 +60,8 @@ class BackwardBias:
             "folded": folded,
             "totals": private("totals", folded * block + width, "float64"),
         }
-        kernel = Kernel(
-            "kernelry_gemm.bias_kernel:bias_kernel", {"vectors": _VECTORS}, problem.sum_dtype
-        )
+        options = {"vectors": _VECTORS}
+        kernel = Kernel("kernelry_gemm.bias_kernel:bias_kernel", options, problem.sum_dtype)
         seconds = self.estimate_seconds(problem, context)
         step = NativeStep(kernel, arguments, partials.count * blocks, seconds)
         return Solution([step, *partials.steps(context)]).bind("bias", dw=buffers["db"])

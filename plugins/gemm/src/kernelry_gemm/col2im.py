@@ -194,12 +194,11 @@ def _widths(problem: ConvBackwardData, context: Context) -> list[int]:
     return products.ranked_widths(g.channels * (g.window[2] if few else 1), target)
 
 
-def _weights_last(
-    problem: ConvBackwardData, context: Context
-) -> tuple[Buffer, tuple[NativeStep, ...]]:
+def _weights_last(problem: ConvBackwardData, context: Context) -> tuple[Buffer, list[NativeStep]]:
     """w with its channels last, and the steps that make it so."""
     w = operands(problem)["w"]
     if products.channels_adjacent(w.tensor):
-        return w, ()
+        return w, []
     last = packed("w", w.tensor.shape, problem.dtype)
-    return last, layouts.transposition(w, last, context, to_last=True).steps
+    steps = layouts.transposition(w, last, context, to_last=True).steps
+    return last, [step for step in steps if isinstance(step, NativeStep)]

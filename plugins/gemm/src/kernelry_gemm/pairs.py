@@ -50,6 +50,9 @@ class _PairsBackwardWeights(Im2colBackwardWeights):
         space = itertools.product(self.widths(problem, context), self.depths)
         return itertools.starmap(GradientConfig, space)
 
+    def copies_dy(self, product: Product) -> bool:
+        return False
+
     def kernel(self, product: Product, context: Context) -> tuple[Kernel, dict[str, Any]]:
         packing, arguments = super().kernel(product, context)
         row_splits, panel_splits = product.splits(context)

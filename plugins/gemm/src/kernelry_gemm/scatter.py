@@ -7,7 +7,7 @@ a cell, where a tap's products for neighbouring pixels of dy are neighbours too.
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -84,6 +84,10 @@ class _Boxes:
     def sheets(self) -> int:
         return self.g.batch * self.g.groups * self.g.x_size[0]
 
+    @property
+    def tasks(self) -> int:
+        return self.sheets * math.prod(self.counts)
+
     def cut(self, most_rows: int, threads: int) -> Self:
         """The largest boxes that fit in cache and keep the threads busy."""
         room, (above, left) = _MOST_SUMS // self.planes, self.halo
@@ -127,50 +131,50 @@ class Scatter:
     ) -> float:
         boxes, target = _Boxes.of(problem).cut(config.rows, 1), target_for(problem, context)
         last = products.channels_adjacent(problem.inputs["dy"])
-        return costs.streaming_seconds(
-            problem, context, _cycles(boxes, config.vectors, last, target)
-        )
+        cycles = _cycles(boxes, config.vectors, last, target)
+        return costs.streaming_seconds(problem, context, cycles)
 
     @hookimpl
     def get_solution(
         self, problem: ConvBackwardData, context: Context, config: ScatterConfig
     ) -> Solution:
-        boxes, target = (
-            _Boxes.of(problem).cut(config.rows, context.threads),
-            target_for(problem, context),
-        )
-        g, width = boxes.g, config.vectors * target.lanes
-        depth, plane_step = even_block(g.filters, _DEPTH), boxes.plane_size + target.lanes
-        # Last taps first: a sum then gets dy's pixels in their order, wherever the panels begin.
-        j, k, c = (
-            index.ravel() for index in np.indices((*g.window[1:], g.channels))[:, ::-1, ::-1]
-        )
-        (row, high), (column, wide) = (
-            divmod(t * g.dilation[i], g.stride[i]) for i, t in ((1, j), (2, k))
-        )
-        plane = (high * g.stride[2] + wide) * g.channels + c
-        channel_step, tap_step = weight_steps(problem.forward)
+        boxes = _Boxes.of(problem).cut(config.rows, context.threads)
+        g, target, dtype = boxes.g, target_for(problem, context), problem.sum_dtype
+        width, depth = config.vectors * target.lanes, even_block(g.filters, _DEPTH)
+        plane_step = boxes.plane_size + target.lanes
+        line = boxes.box[1] + target.lanes, g.stride[2] * g.channels
         arguments = {
             **products.data_gradient_arguments(problem, context, g),
-            **{name: getattr(boxes, name) for name in ("cells", "halo", "box", "counts", "pitch")},
+            **{name: getattr(boxes, name) for name in ("halo", "box", "counts", "pitch")},
+            **_row_arguments(problem, boxes, plane_step),
             "first_cell": tuple(g.before[i] // g.stride[i] for i in (1, 2)),
-            "places": table(plane * plane_step + row * boxes.pitch + column),
-            "sources": table((j * g.window[2] + k) * tap_step + c * channel_step),
-            "slice_step": g.window[1] * g.window[2] * tap_step,
             "depth": depth,
             "plane_step": plane_step,
-            "sums": private("sums", boxes.planes * plane_step + width, problem.sum_dtype),
-            "panel": private("panel", (depth, width), problem.sum_dtype),
-            "line": private(
-                "line", (boxes.box[1] + target.lanes, g.stride[2] * g.channels), problem.sum_dtype
-            ),
+            "sums": private("sums", boxes.planes * plane_step + width, dtype),
+            "panel": private("panel", (depth, width), dtype),
+            "line": private("line", line, dtype),
         }
         tile = {"height": tiles.tile_rows(config.vectors, target), "vectors": config.vectors}
-        kernel = Kernel("kernelry_gemm.scatter_kernel:scatter_kernel", tile, problem.sum_dtype)
+        kernel = Kernel("kernelry_gemm.scatter_kernel:scatter_kernel", tile, dtype)
         seconds = self.estimate_seconds(problem, context, config)
-        return Solution(
-            [NativeStep(kernel, arguments, boxes.sheets * math.prod(boxes.counts), seconds)]
-        )
+        return Solution([NativeStep(kernel, arguments, boxes.tasks, seconds)])
+
+
+def _row_arguments(problem: ConvBackwardData, boxes: _Boxes, plane_step: int) -> dict[str, Any]:
+    """For each row of the product, a tap and a channel: where it is in w, and in the sums.
+
+    The last taps come first. A sum then gets dy's pixels in their order, wherever panels begin.
+    """
+    g, (channel_step, tap_step) = boxes.g, weight_steps(problem.forward)
+    j, k, c = np.indices((*g.window[1:], g.channels))[:, ::-1, ::-1].reshape(3, -1)
+    row, high = divmod(j * g.dilation[1], g.stride[1])
+    column, wide = divmod(k * g.dilation[2], g.stride[2])
+    plane = (high * g.stride[2] + wide) * g.channels + c
+    return {
+        "sources": table((j * g.window[2] + k) * tap_step + c * channel_step),
+        "slice_step": g.window[1] * g.window[2] * tap_step,
+        "places": table(plane * plane_step + row * boxes.pitch + column),
+    }
 
 
 def _cycles(boxes: _Boxes, vectors: int, last: bool, target: Target) -> float:
@@ -192,4 +196,4 @@ def _cycles(boxes: _Boxes, vectors: int, last: bool, target: Target) -> float:
     line = ceil_div(columns, lanes) * (square + 4 * interleaved) + 20
     writing = (rows * line / interleaved + boxes.plane_size / lanes) * boxes.planes
     each = slices * (multiplied * (product + adding) + packed * packing) + writing + 200
-    return boxes.sheets * math.prod(boxes.counts) * each
+    return boxes.tasks * each

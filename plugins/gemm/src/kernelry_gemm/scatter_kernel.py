@@ -103,10 +103,8 @@ def scatter_kernel(target: Target, *, height: int, vectors: int) -> KernelFuncti
             size, following = minimum(end - start, width), Variable(pixel)
             for run in runs(start, size, (1, rows, a.pitch)):
                 column = maximum(run.column, low)
-                at, count = (
-                    run.done + column - run.column,
-                    minimum(run.column + run.count, high) - column,
-                )
+                at = run.done + column - run.column
+                count = minimum(run.column + run.count, high) - column
                 with when(count > 0):
                     first = pixel + (top + run.row) * a.y_size[2] + left + column
                     source = dy.start + dy.offset(*divmod(first, a.y_pixels))
@@ -117,9 +115,8 @@ def scatter_kernel(target: Target, *, height: int, vectors: int) -> KernelFuncti
             first, count = _rows_reaching(a, start // a.pitch, (start + size - 1) // a.pitch)
             with Forecast(a).renew(depth * count // height):
                 dy.foresee(Forecast(a), following.value, size, depth)
-            outlined(
-                multiply, a, w, a.sums + start, first, count, depth, *(m.value for m in present)
-            )
+            masks = [mask.value for mask in present]
+            outlined(multiply, a, w, a.sums + start, first, count, depth, *masks)
 
     @staged
     def add_box(a: Any, task: Value) -> None:

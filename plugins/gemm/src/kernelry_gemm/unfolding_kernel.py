@@ -63,9 +63,8 @@ def pixels_kernel(
                 position = input_position(a, 0, run.plane, i), input_position(a, 1, run.row, j)
                 pixel, pixels = input_row(a, *position)
                 row, panel = x.start + x.offset(run.image, pixel), a.panel + run.done * width
-                start = (
-                    input_position(a, 2, run.column, k) * x.pixel_step + column - segment * length
-                )
+                start = input_position(a, 2, run.column, k) * x.pixel_step
+                start += column - segment * length
                 # `row` starts at the group's first channel.
                 end = pixels * x.pixel_step - group * a.channels
                 rest = a.stride[2] * x.pixel_step, end, run.count
