@@ -27,9 +27,8 @@ class ForwardPlan(Plan):
 
     def channel_part(self, depth: int) -> int:
         """Even blocks of whole vectors of channels, which have about that depth at most."""
-        vectors = even_block(
-            self.vectors_of(self.g.channels), depth // self.lanes // self.tiling.pieces
-        )
+        most = depth // self.lanes // self.tiling.pieces
+        vectors = even_block(self.vectors_of(self.g.channels), most)
         return min(vectors * self.lanes, self.g.channels)
 
     def product_cycles(self, count: int, run: int) -> float:
@@ -38,6 +37,11 @@ class ForwardPlan(Plan):
         depth = max(ceil_div(self.depth, runs), _SHALLOWEST)
         cycles = tiles.product_cycles(count, self.g.filters, depth, self.vectors, self.target)
         return 1.05 * runs * cycles
+
+    def gathering_cycles(self) -> float:
+        """For transposing all of w, which goes by whole squares."""
+        columns = self.g.groups * self.panels * self.width
+        return 9 * columns * self.g.taps * self.vectors_of(self.g.channels)
 
     def weight_arguments(self, channels: int) -> dict[str, Any]:
         """For `weights_kernel`, on so many channels at a time."""
@@ -73,10 +77,6 @@ class ForwardPlan(Plan):
         rows = tiles.tile_rows(self.vectors, self.target)
         options = {"rows": rows, "vectors": self.vectors, "activation": self.problem.activation}
         tasks = self.g.groups * arguments["blocks"] * arguments["splits"]
+        kernel = self.kernel("forward_kernel", **options)
         # In one order, the arguments make one signature, and so one compilation.
-        return NativeStep(
-            self.kernel("forward_kernel", **options),
-            dict(sorted(arguments.items())),
-            tasks,
-            seconds,
-        )
+        return NativeStep(kernel, dict(sorted(arguments.items())), tasks, seconds)

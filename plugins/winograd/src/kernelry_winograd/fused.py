@@ -42,7 +42,7 @@ class Fused(ForwardPlan):
         spilled = min(max(held / l2_bytes - 0.6, 0), 1)
         vectors = self.reads_of(g.channels) + self.vectors_of(g.filters)
         each = self.transform_cycles(count) + 3.3 * spilled * tiling.points
-        transforming = g.groups * tiling.tiles * vectors * each + 5000
+        transforming = g.groups * tiling.tiles * vectors * each + 10000
         weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
         images = 2 * self.image_cycles()
         return costs.seconds(product, weights) + costs.seconds(transforming + images)
@@ -50,7 +50,8 @@ class Fused(ForwardPlan):
     def _packing_seconds(self) -> float:
         nbytes = self.itemsize * self.weight_values + self.problem.inputs["w"].nbytes
         memory = 1.6 * costs.memory_cycles(nbytes, nbytes, self.context)
-        return costs.seconds(3 * self.weight_values / self.lanes + 5000, memory)
+        mixing = 2 * self.weight_values / self.lanes
+        return costs.seconds(self.gathering_cycles() + mixing + 10000, memory)
 
     def seconds(self) -> float:
         return self._running_seconds() + (0 if self.context.prepared else self._packing_seconds())
@@ -69,11 +70,8 @@ class Fused(ForwardPlan):
             "tasks": tasks,
             "unfit": unfit,
         }
-        factory, options = (
-            "kernelry_winograd.weights_kernel:weights_kernel",
-            {"taps": self.tiling.taps},
-        )
-        kernel = Kernel(factory, options, self.target.dtype)
+        factory = "kernelry_winograd.weights_kernel:weights_kernel"
+        kernel = Kernel(factory, {"taps": self.tiling.taps}, self.target.dtype)
         return NativeStep(kernel, arguments, tasks, self._packing_seconds())
 
     def solution(self) -> Solution:

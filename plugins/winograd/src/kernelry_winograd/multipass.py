@@ -52,7 +52,7 @@ class Multipass(ForwardPlan):
         g, tiling, count = self.g, self.tiling, self.round
         vectors = g.groups * self.panels * self.vectors
         product = g.groups * self.product_cycles(count, self.channel_block * tiling.pieces)
-        weights = vectors * self.depth * (3 * tiling.points + 9 * tiling.slots)
+        weights = 3 * vectors * self.depth * tiling.points + self.gathering_cycles()
         writing = vectors * count * self.transform_cycles(count)
         w, spectra = self.problem.inputs["w"].nbytes, self.itemsize * self.planes * count * self.row
         memory = costs.memory_cycles(

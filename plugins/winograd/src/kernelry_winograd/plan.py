@@ -76,9 +76,8 @@ class Plan(abc.ABC):
 
     def strip_values(self, tiles: int) -> int:
         """In one row of the strip, through which channels first passes."""
-        return (
-            0 if self.channels_last else (self.tiling.strip_pixels(tiles) + self.lanes) * self.lanes
-        )
+        pixels = self.tiling.strip_pixels(tiles) + self.lanes
+        return 0 if self.channels_last else pixels * self.lanes
 
     def tile_arguments(self, tiles: int) -> dict[str, Any]:
         """For `tiles.Tiles`, on blocks of at most so many."""

@@ -14,12 +14,12 @@ from kernelry_winograd.plan import HEAVY_WEIGHTS, Plan, WinogradConfig
 from kernelry_winograd.tiling import Tiling
 from kernelry_winograd.transforms import SIZES
 
-_MARGIN = 3  # between the error on random data and the promise, for data that is less kind
+_ERROR_MARGIN = 3  # between the error on random data and the promise, for less kind data
 _LARGEST_SQUARE = 9  # that is accurate enough in float32
 
-# Phases of two taps save little. Unless the gain is clear, a layer should not compile two more
-# kernels for them.
-_STRIDE_MARGIN = 1.25
+# A stride leaves less to save, and so do few channels. Unless the gain is clear, such a layer
+# should not compile two more kernels.
+_MARGIN = 1.25
 
 
 def _usual_sizes(g: Geometry, prepared: bool) -> tuple[int, ...]:
@@ -70,7 +70,7 @@ class Winograd:
                 f"needs a size of {SIZES} and tiles of {self._plan.blocks}, got {config}"
             )
         plan = self._plan(problem, context, config)
-        if (error := _MARGIN * plan.error()) <= (allowed := problem.tolerance(exact=False)):
+        if (error := _ERROR_MARGIN * plan.error()) <= (allowed := problem.tolerance(exact=False)):
             return True
         pairs = [pair for pair in zip(plan.tiling.outputs, plan.tiling.taps) if pair != (1, 1)]
         names = ("F({},{})".format(*(pair[::-1] if plan.gradient else pair)) for pair in pairs)
@@ -96,8 +96,8 @@ class Winograd:
     def estimate_seconds(self, problem: Any, context: Context, config: WinogradConfig) -> float:
         alone = context if context.threads == 1 else attrs.evolve(context, threads=1)
         plan = self._plan(problem, alone, config)
-        doubtful = max(plan.g.stride[1:]) > 1 and plan.tiling.slots <= 4 and not plan.gradient
-        return plan.seconds() * (_STRIDE_MARGIN if doubtful else 1)
+        doubts = (max(plan.g.stride[1:]) > 1) + (plan.g.channels < plan.lanes)
+        return plan.seconds() * (1 if plan.gradient else _MARGIN**doubts)
 
     @hookimpl
     def get_solution(self, problem: Any, context: Context, config: WinogradConfig) -> Solution:
