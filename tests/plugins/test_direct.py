@@ -59,6 +59,11 @@ def test_channelwise_gradients_transpose_channels_first_in_pieces(x, options):
     assert check_solver("direct.channelwise_backward_weights", [ConvBackwardWeights(problem)])
 
 
+def test_a_short_piece_of_a_dilated_signal_is_summed_like_the_others():
+    problem = ConvProblem.of((1, 1024, 127), (1024, 4, 3), groups=256, dilation=16, padding=16)
+    assert check_solver("direct.channelwise", [problem])
+
+
 def test_rows_of_padding_count_only_where_they_meet_an_infinity():
     x, dy, w = normal(1, 16, 6, 7), normal(1, 16, 6, 7, seed=1), normal(16, 1, 13, 3)
     dy[0, 3, 0, 2] = w[5, 0, 1, 0] = w[6, 0, 6, 2] = np.inf

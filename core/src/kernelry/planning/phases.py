@@ -7,6 +7,7 @@ with channels and filters swapped, make a filter that passes over dy without a s
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -22,7 +23,7 @@ _TASK_VALUES = 1 << 14
 _FEWEST_TRANSPOSED = 4  # filters in a group; fewer are quicker to copy one by one
 
 
-class _Axis(NamedTuple):
+class AxisPhase(NamedTuple):
     first: int
     """The phase's first place in dx."""
 
@@ -50,18 +51,21 @@ class Phase:
         return part if start < count else None
 
 
-def _axes(forward: ConvProblem, axis: int) -> list[_Axis]:
+def axis_phases(window: int, stride: int, gap: int, before: int) -> Iterator[AxisPhase]:
+    """Input i meets output o through tap t if i + before == o * stride + t * gap."""
+    common = math.gcd(stride, gap)
+    for least in range(min(stride // common, window)):
+        first, taps = (least * gap - before) % stride, range(least, window, stride // common)[::-1]
+        yield AxisPhase(first, taps, gap // common, (first + before - taps[0] * gap) // stride)
+
+
+def _axes(forward: ConvProblem, axis: int) -> list[AxisPhase]:
     stride, gap, (before, _) = forward.stride[axis], forward.dilation[axis], forward.padding[axis]
-    common, axes = math.gcd(stride, gap), []
-    for tap in range(min(stride // common, forward.window[axis])):
-        taps, first = (
-            range(tap, forward.window[axis], stride // common),
-            (tap * gap - before) % stride,
-        )
-        if first < forward.x[2 + axis]:
-            offset = (first + before - taps[-1] * gap) // stride
-            axes.append(_Axis(first, taps[::-1], gap // common if len(taps) > 1 else 1, offset))
-    return axes
+    return [
+        phase if len(phase.taps) > 1 else phase._replace(dilation=1)
+        for phase in axis_phases(forward.window[axis], stride, gap, before)
+        if phase.first < forward.x[2 + axis]
+    ]
 
 
 @functools.lru_cache(maxsize=16)

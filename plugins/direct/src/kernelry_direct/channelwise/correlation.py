@@ -5,12 +5,12 @@ the same taps are a phase, and for them it is an ordinary correlation. A convolu
 """
 
 import functools
-import math
 
 import attrs
 
 from kernelry.planning.costs import ceil_div
 from kernelry.planning.geometry import Geometry, weight_steps
+from kernelry.planning.phases import axis_phases
 from kernelry.planning.products import share_inside
 from kernelry.problems import ConvProblem
 
@@ -77,13 +77,15 @@ class Correlation:
             swapped, phases, g.stride, (channel_step, g.depth, tap_step), False, _rows_inside(g)
         )
 
-    def undilated(self) -> "Correlation":
+    def undilated(self, any_length: bool) -> "Correlation":
         """Outputs that are a dilation apart share their inputs. If that is a multiple of the
         stride, and rows are long enough, this makes a phase of each such set along the rows."""
         *others, columns = self.phases
         stride, step, gap = self.g.stride[2], self.y_step[2], columns[0].inputs.step
-        count, most = gap // stride, min(self.grid[2] // _FEWEST_OUTPUTS, _MOST_SETS)
-        if gap % stride or not 1 < count <= most or len(columns[0].taps) == 1:
+        count = gap // stride
+        if gap % stride or not 1 < count <= _MOST_SETS or len(columns[0].taps) == 1:
+            return self
+        if not any_length and self.grid[2] < count * _FEWEST_OUTPUTS:
             return self
         sets = (phase.shifted(at * step, at * stride) for phase in columns for at in range(count))
         return attrs.evolve(
@@ -102,19 +104,17 @@ class Correlation:
 @functools.lru_cache(maxsize=16)
 def _rows_inside(g: Geometry) -> float:
     """As if nothing happened along the rows."""
-    sizes = {name: (*getattr(g, name)[:2], 1) for name in ("x_size", "y_size", "window")}
-    return share_inside(attrs.evolve(g, **sizes, before=(*g.before[:2], 0)))
+    x_size, y_size, window = ((*sizes[:2], 1) for sizes in (g.x_size, g.y_size, g.window))
+    rows = attrs.evolve(g, x_size=x_size, y_size=y_size, window=window, before=(*g.before[:2], 0))
+    return share_inside(rows)
 
 
 def _adjoint_phases(
     size: int, window: int, stride: int, gap: int, before: int
 ) -> tuple[Phase, ...]:
-    """Input i meets output o through tap t if i + before == o * stride + t * gap."""
-    common = math.gcd(stride, gap)
-    phases = {}
-    for least in range(min(window, stride // common)):
-        first, taps = (least * gap - before) % stride, range(least, window, stride // common)[::-1]
-        start, step = (first + before - taps[0] * gap) // stride, gap // common
-        phases[first] = Phase(first, taps, range(start, start + len(taps) * step, step))
+    phases = {
+        first: Phase(first, taps, range(start, start + len(taps) * step, step))
+        for first, taps, step, start in axis_phases(window, stride, gap, before)
+    }
     idle = [Phase(first) for first in range(min(stride, size)) if first not in phases]
     return *phases.values(), *idle

@@ -107,11 +107,13 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
             for segment in walk.segments(a, bounds, first):
                 for step, load in vector.passes():
                     rows = sums + (segment.weights + step * segment.taps) * target.lanes
-                    for tap, total in tap_sums(
-                        dy, segment.taps, walk.stride, lambda at: load(segment.pixel(at))
-                    ):
-                        at = rows + tap * target.lanes
-                        at.store(at.load() + total)
+
+                    def read(at: int) -> Value:
+                        return load(segment.pixel(at))
+
+                    for tap, total in tap_sums(dy, segment.taps, walk.stride, read):
+                        place = rows + tap * target.lanes
+                        place.store(place.load() + total)
 
     @staged
     def add_part(a: Any, task: Value) -> None:
@@ -121,21 +123,14 @@ def weights_kernel(target: Target, *, lanes: Any, **tiling: Any) -> KernelFuncti
         partial = a.partials + part * a.part_step
         for done in loop(0, lines, a.round):
             clear(a.sums, vectors * pitch)
-            for row in walk.rows(
-                a, first_line + done, minimum(lines - done, a.round), (start, vectors)
-            ):
+            count = minimum(lines - done, a.round)
+            for row in walk.rows(a, first_line + done, count, (start, vectors)):
                 bounds = walk.point(a, row, needs_padding(a, row, start, start + vectors))
                 for first, size in tiles(row.count, walk.sizes):
                     for at in loop(vectors):
                         add_tile(a, row, bounds, first, size, start + at, a.sums + at * pitch)
+            fresh = (done == 0) & (a.first_piece != 0)
             for at in loop(vectors):
-                outlined(
-                    unpack,
-                    a,
-                    start + at,
-                    a.sums + at * pitch,
-                    partial,
-                    (done == 0) & (a.first_piece != 0),
-                )
+                outlined(unpack, a, start + at, a.sums + at * pitch, partial, fresh)
 
     return lambda a, task, thread: add_part(a, task)

@@ -69,10 +69,8 @@ class Plan:
         """Of a strip."""
         spare = _MOST_ADDRESSES // self.slots - self._pitch(0)
         tiles = min(spare // (self.stride * self.sizes[0]), self.strip_tiles)
-        return min(
-            even_block(ceil_div(self.c.grid[2], self.sizes[0]), tiles) * self.sizes[0],
-            self.c.grid[2],
-        )
+        width, tile = self.c.grid[2], self.sizes[0]
+        return min(even_block(ceil_div(width, tile), tiles) * tile, width)
 
     @property
     def strips(self) -> int:
@@ -163,12 +161,12 @@ def plan_for(problem: Any, context: Context, config: TileConfig) -> Plan:
     """For a problem in any direction."""
     forward = getattr(problem, "forward", problem)
     describe = Correlation.adjoint if isinstance(problem, ConvBackwardData) else Correlation.forward
-    c, target, cpu = describe(forward).undilated(), target_for(problem, context), cpu_of(context)
+    # A signal may come in pieces that depend on the threads, and the order of its sums must not.
+    c = describe(forward).undilated(any_length=math.prod(forward.x[3:]) == 1)
+    target, cpu = target_for(problem, context), cpu_of(context)
     g, sizes = c.g, tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
-    lanes, (stride, uneven) = (
-        Lanes.of(g, target.lanes),
-        divmod(g.stride[2], c.phases[2][0].inputs.step),
-    )
+    lanes = Lanes.of(g, target.lanes)
+    stride, uneven = divmod(g.stride[2], c.phases[2][0].inputs.step)
 
     # Under a stride, more taps are under way at once than there are outputs.
     longest = _MOST_TAPS if stride == 1 else target.registers - sizes[0] - 2

@@ -44,10 +44,8 @@ class ChannelwiseSolver(SlidingSolver):
     @hookimpl
     def get_default_config(self, problem: Problem, context: Context) -> TileConfig:
         """The smaller tile only where it clearly fits the rows better: it is another kernel."""
-        configs, of_weights = (
-            configs_for(problem, context),
-            isinstance(problem, ConvBackwardWeights),
-        )
+        configs = configs_for(problem, context)
+        of_weights = isinstance(problem, ConvBackwardWeights)
         usual, smaller = (walk_cycles(plan_for(problem, context, c), of_weights) for c in configs)
         return configs[smaller < _CLEARLY * usual]
 

@@ -12,14 +12,14 @@ from kernelry.planning.geometry import Geometry, weight_steps
 from kernelry.problems import ConvProblem
 from kernelry.solvers import private, table
 from kernelry_direct.bands import Bands
-from kernelry_direct.sliding import Segments, tile_counts
+from kernelry_direct.sliding import Segments
 
 MOST_COPIED = 1 << 17  # values
 
 _MOST_TAPS = 32
 _BAND_PIXELS = 4096
 _BAND_COLUMNS = 256, 64
-_MOST_SHUFFLED = 4  # Larger strides are gathered.
+_MOST_SHUFFLED = 4
 
 
 @attrs.frozen
@@ -43,19 +43,8 @@ class Plan:
     """Of the copy's rows. If tiles slide down, it is compiled in, and the same for all images."""
 
     @classmethod
-    def of(cls, g: Geometry, lanes: int, sizes: tuple[int, ...]) -> "Plan":
-        """With the better axis, and bands as large as fit."""
-        plans = (cls._fitted(g, lanes, sizes, axis) for axis in (1, 2))
-        return min(
-            plans,
-            key=lambda plan: (
-                plan.values > MOST_COPIED,
-                (g.filters * plan.band_cycles(False) + plan.copy_cycles()) * plan.bands.count,
-            ),
-        )
-
-    @classmethod
-    def _fitted(cls, g: Geometry, lanes: int, sizes: tuple[int, ...], axis: int) -> "Plan":
+    def of(cls, g: Geometry, lanes: int, sizes: tuple[int, ...], axis: int) -> "Plan":
+        """With bands as large as fit, or else the smallest."""
         (_, height, width), tile, (below, beside) = g.y_size, sizes[0], _halo(g)
         room = MOST_COPIED // _planes(g)
         if axis == 1:
@@ -68,9 +57,8 @@ class Plan:
         pitch = lanes * (ceil_div(most + beside, lanes) | 1)  # Odd, to use all of the cache's sets.
         unit = tile if axis == 1 else 1
         rows = min(max(_BAND_PIXELS // columns, unit), room // pitch - below)
-        return cls(
-            g, lanes, sizes, Bands.of(g, _even_block(height, rows, unit), columns), axis, pitch
-        )
+        bands = Bands.of(g, _even_block(height, rows, unit), columns)
+        return cls(g, lanes, sizes, bands, axis, pitch)
 
     @property
     def height(self) -> int:
@@ -102,37 +90,13 @@ class Plan:
         taps = self.g.window[self.axis]
         return Segments.of((taps // self.chains, ceil_div(taps, self.chains)), _MOST_TAPS)
 
-    def band_cycles(self, of_weights: bool) -> float:
-        """For the tiles of one filter."""
-        g, segments, chains = self.g, self.segments, self.chains
-        length, longer = divmod(g.window[self.axis], chains)
-        counts = segments.counts(length), segments.counts(length + 1)
-        rows, columns = g.y_size[1] / self.bands.grid[1], g.y_size[2] / self.bands.grid[2]
-        lines: list[tuple[float, int]]
-        if self.axis == 1:
-            lines = [(math.ceil(columns / self.lanes), math.ceil(rows))]
-        else:
-            lines = [(rows, int(columns) // self.lanes), (rows, int(columns % self.lanes > 0))]
-        cycles = 0.0
-        for number, vectors in lines:
-            for size, count in tile_counts(vectors, self.sizes):
-                window = sum(
-                    (counts[0][taps] * (chains - longer) + counts[1][taps] * longer)
-                    * _segment_cycles(size, taps, of_weights)
-                    for taps in segments.lengths
-                )
-                cycles += number * count * (window * (g.depth // g.window[self.axis]) + size + 15)
-        return cycles
-
-    def copy_cycles(self) -> float:
-        stride = self.g.stride[2]
-        each = 1 + 1.5 * stride if stride <= _MOST_SHUFFLED else 3 * self.lanes
-        row = each * self.copied_columns / self.lanes + 5
-        return _planes(self.g) * (self.height * row + 10) + 100
+    @property
+    def shuffled_stride(self) -> int:
+        """That along the rows, or 0 if it is so large that the copy gathers."""
+        return self.g.stride[2] if self.g.stride[2] <= _MOST_SHUFFLED else 0
 
     def options(self) -> dict[str, Any]:
-        stride = self.g.stride[2] if self.g.stride[2] <= _MOST_SHUFFLED else 0
-        lengths = self.segments.lengths
+        lengths, stride = self.segments.lengths, self.shuffled_stride
         return {"sizes": self.sizes, "lengths": lengths, "stride": stride, "slide": self.slide}
 
     def arguments(self, problem: ConvProblem) -> dict[str, Any]:
@@ -143,9 +107,8 @@ class Plan:
         row, column = i * g.dilation[1] // g.stride[1], j * g.dilation[2] // g.stride[2]
         channel_step, tap_step = weight_steps(problem)
         tap = (plane * g.window[1] + i) * g.window[2] + j
-        places = np.stack(
-            [(copy * height + row) * pitch + column, c * channel_step + tap * tap_step], -1
-        )
+        inputs = (copy * height + row) * pitch + column
+        places = np.stack([inputs, c * channel_step + tap * tap_step], -1)
         kinds = [
             places.take(np.array(self._first_taps(length), int), 1 + self.axis).reshape(-1, 2)
             for length in self.segments.lengths
@@ -203,9 +166,3 @@ def _halo(g: Geometry) -> list[int]:
 
 def _planes(g: Geometry) -> int:
     return g.channels * g.window[0] * math.prod(_periods(g))
-
-
-def _segment_cycles(size: int, taps: int, of_weights: bool) -> float:
-    """Most loads are not aligned, and so count twice."""
-    moves = size + taps - 1 + (1.5 if of_weights else 0.5) * taps
-    return max(size * taps / 2, moves, 3 * taps) + 2

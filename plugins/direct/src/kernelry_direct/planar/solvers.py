@@ -1,6 +1,5 @@
 """Layers with few channels or few filters in a group, and their weight gradients."""
 
-import functools
 from typing import Any
 
 from kernelry.planning import costs, layouts
@@ -20,6 +19,7 @@ from kernelry.solvers import (
     operands,
     private,
 )
+from kernelry_direct.planar.cost import best_plan, copy_cycles, tile_cycles
 from kernelry_direct.planar.plan import MOST_COPIED, Plan
 from kernelry_direct.sliding import (
     ROUND_TILES,
@@ -124,11 +124,10 @@ class PlanarBackwardWeights(SlidingSolver):
         return Solution([step, *partials.steps(context)])
 
 
-@functools.lru_cache(maxsize=16)
 def _plan(problem: Any, context: Context, config: TileConfig) -> Plan:
     g = Geometry.of(getattr(problem, "forward", problem))
     sizes = tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
-    return Plan.of(g, target_for(problem, context).lanes, sizes)
+    return best_plan(g, target_for(problem, context).lanes, sizes)
 
 
 def _verdict(problem: Any, context: Context, config: TileConfig, deepest: int) -> Verdict:
@@ -143,8 +142,8 @@ def _verdict(problem: Any, context: Context, config: TileConfig, deepest: int) -
 
 
 def _seconds(problem: Problem, context: Context, plan: Plan, copies: int) -> float:
-    g, tiles = plan.g, plan.band_cycles(isinstance(problem, ConvBackwardWeights))
-    band = g.filters * tiles + copies * plan.copy_cycles()
+    g, tiles = plan.g, tile_cycles(plan, isinstance(problem, ConvBackwardWeights))
+    band = g.filters * tiles + copies * copy_cycles(plan)
     memory = costs.passing_cycles(problem, context)  # The copies wait for it.
     return costs.seconds(g.batch * g.groups * plan.bands.count * band + memory)
 
