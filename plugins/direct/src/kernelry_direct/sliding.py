@@ -12,7 +12,7 @@ import attrs
 from kernelry.planning.costs import ceil_div, target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.problems import Problem
-from kernelry.solvers import Context, hookimpl, private
+from kernelry.solvers import Context, private
 
 LONGEST_SUM = 2048
 """The products that one register may add up before it passes them on."""
@@ -32,16 +32,6 @@ def configs_for(problem: Problem, context: Context) -> tuple[TileConfig, TileCon
     that are under way; and a smaller one."""
     registers = target_for(problem, context).registers
     return TileConfig(14 if registers == 32 else 7), TileConfig(registers // 4)
-
-
-class SlidingSolver:
-    @hookimpl
-    def get_default_config(self, problem: Problem, context: Context) -> TileConfig:
-        return configs_for(problem, context)[0]
-
-    @hookimpl
-    def get_search_space(self, problem: Problem, context: Context) -> Iterable[TileConfig]:
-        return configs_for(problem, context)
 
 
 def margin(g: Geometry, lanes: int) -> float:

@@ -1,5 +1,6 @@
 """Depthwise layers, small groups, and layers with few filters, and their data gradients."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from kernelry.planning import costs, layouts
@@ -24,7 +25,6 @@ from kernelry_direct.channelwise.packing import packing_cycles
 from kernelry_direct.channelwise.pieces import in_pieces
 from kernelry_direct.channelwise.plan import plan_for
 from kernelry_direct.sliding import (
-    SlidingSolver,
     TileConfig,
     configs_for,
     level_arguments,
@@ -36,7 +36,7 @@ _CLEARLY = 0.92
 _TASK_CYCLES = 30_000
 
 
-class ChannelwiseSolver(SlidingSolver):
+class ChannelwiseSolver:
     @hookimpl
     def is_applicable(self, problem: Problem, context: Context) -> Verdict:
         return plan_for(problem, context, configs_for(problem, context)[0]).verdict()
@@ -48,6 +48,10 @@ class ChannelwiseSolver(SlidingSolver):
         of_weights = isinstance(problem, ConvBackwardWeights)
         usual, smaller = (walk_cycles(plan_for(problem, context, c), of_weights) for c in configs)
         return configs[smaller < _CLEARLY * usual]
+
+    @hookimpl
+    def get_search_space(self, problem: Problem, context: Context) -> Iterable[TileConfig]:
+        return configs_for(problem, context)
 
 
 class Channelwise(ChannelwiseSolver, ChannelsLastSolver[TileConfig]):

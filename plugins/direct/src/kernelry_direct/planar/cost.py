@@ -1,25 +1,19 @@
-"""What a band costs."""
+"""What the kernels' copies and arithmetic cost."""
 
-import functools
 import math
 
-from kernelry.planning.geometry import Geometry
-from kernelry_direct.planar.plan import MOST_COPIED, Plan
+from kernelry_direct.planar.plan import Plan
 from kernelry_direct.sliding import tile_counts
 
 
-@functools.lru_cache(maxsize=16)
-def best_plan(g: Geometry, lanes: int, sizes: tuple[int, ...]) -> Plan:
-    """Of those for the two axes."""
-
-    def cost(plan: Plan) -> tuple[bool, float]:
-        band = g.filters * tile_cycles(plan, of_weights=False) + copy_cycles(plan)
-        return plan.values > MOST_COPIED, band * plan.bands.count
-
-    return min((Plan.of(g, lanes, sizes, axis) for axis in (1, 2)), key=cost)
+def convolving_cycles(plan: Plan, of_weights: bool, copies: int = 1) -> float:
+    """For all bands, each of which is copied so often."""
+    g = plan.g
+    band = g.filters * _tile_cycles(plan, of_weights) + copies * _copy_cycles(plan)
+    return g.batch * g.groups * plan.bands.count * band
 
 
-def tile_cycles(plan: Plan, of_weights: bool) -> float:
+def _tile_cycles(plan: Plan, of_weights: bool) -> float:
     """For the tiles of one filter."""
     g, segments, lanes = plan.g, plan.segments, plan.lanes
     length, longer = divmod(g.window[plan.axis], plan.chains)
@@ -40,7 +34,7 @@ def tile_cycles(plan: Plan, of_weights: bool) -> float:
     return cycles
 
 
-def copy_cycles(plan: Plan) -> float:
+def _copy_cycles(plan: Plan) -> float:
     each = 1 + 1.5 * plan.shuffled_stride if plan.shuffled_stride else 3 * plan.lanes
     row = each * plan.copied_columns / plan.lanes + 5
     return plan.values / plan.pitch * (row + 10 / plan.height) + 100

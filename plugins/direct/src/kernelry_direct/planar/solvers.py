@@ -1,6 +1,9 @@
 """Layers with few channels or few filters in a group, and their weight gradients."""
 
+import functools
 from typing import Any
+
+import attrs
 
 from kernelry.planning import costs, layouts
 from kernelry.planning.costs import ceil_div, even_block, target_for
@@ -19,12 +22,12 @@ from kernelry.solvers import (
     operands,
     private,
 )
-from kernelry_direct.planar.cost import best_plan, copy_cycles, tile_cycles
+from kernelry_direct.planar.cost import convolving_cycles
 from kernelry_direct.planar.plan import MOST_COPIED, Plan
 from kernelry_direct.sliding import (
     ROUND_TILES,
-    SlidingSolver,
     TileConfig,
+    configs_for,
     level_arguments,
     margin,
     tile_sizes,
@@ -32,29 +35,66 @@ from kernelry_direct.sliding import (
 
 _KERNELS = "kernelry_direct.planar.kernels"
 _TASK_CYCLES = 30_000
-_DEEPEST = 1 << 14  # A weight gradient keeps a vector for each weight of a filter.
 _TASK_WEIGHTS = 1 << 12
 
 
-class Planar(SlidingSolver):
+@attrs.frozen
+class PlanarConfig(TileConfig):
+    down: bool
+    """Whether tiles slide down the columns, or along the rows."""
+
+
+class PlanarSolver:
+    deepest: int
+    """The weights in a filter, at most."""
+
+    @hookimpl
+    def is_applicable(self, problem: Any, context: Context) -> Verdict:
+        forward = getattr(problem, "forward", problem)
+        if not layouts.suits(forward, channels_last=False):
+            return Refusal("needs channels first, got channels last")
+        if (depth := Geometry.of(forward).depth) > self.deepest:
+            return Refusal(f"needs at most {self.deepest} weights in a filter, got {depth}")
+        values = _plan(problem, context, self.get_default_config(problem, context)).values
+        if values > MOST_COPIED:
+            return Refusal(f"needs a window that spans at most {MOST_COPIED} values, got {values}")
+        return True
+
+    @hookimpl
+    def get_default_config(self, problem: Problem, context: Context) -> PlanarConfig:
+        def cost(config: PlanarConfig) -> tuple[bool, float]:
+            plan = _plan(problem, context, config)
+            return plan.values > MOST_COPIED, _seconds(problem, context, plan, 1)
+
+        size = configs_for(problem, context)[0].size
+        return min(PlanarConfig(size, True), PlanarConfig(size, False), key=cost)
+
+    @hookimpl
+    def get_search_space(self, problem: Problem, context: Context) -> list[PlanarConfig]:
+        down = self.get_default_config(problem, context).down
+        return [PlanarConfig(config.size, down) for config in configs_for(problem, context)]
+
+
+class Planar(PlanarSolver):
     """Reads the weights as they are."""
 
     name = "direct.planar"
     primitive = "conv"
     extras = ("residual", "cropping")
     version = 2
+    deepest = MOST_COPIED
 
     @hookimpl
-    def is_applicable(self, problem: ConvProblem, context: Context) -> Verdict:
-        return _verdict(problem, context, self.get_default_config(problem, context), MOST_COPIED)
-
-    @hookimpl
-    def estimate_seconds(self, problem: ConvProblem, context: Context, config: TileConfig) -> float:
+    def estimate_seconds(
+        self, problem: ConvProblem, context: Context, config: PlanarConfig
+    ) -> float:
         plan = _plan(problem, context, config)
         return margin(plan.g, plan.lanes) * _seconds(problem, context, plan, 1)
 
     @hookimpl
-    def get_solution(self, problem: ConvProblem, context: Context, config: TileConfig) -> Solution:
+    def get_solution(
+        self, problem: ConvProblem, context: Context, config: PlanarConfig
+    ) -> Solution:
         plan = _plan(problem, context, config)
         g, seconds = plan.g, _seconds(problem, context, plan, 1)
         bands = g.batch * g.groups * plan.bands.count
@@ -76,19 +116,16 @@ class Planar(SlidingSolver):
         return Solution([NativeStep(kernel, arguments, blocks * splits, seconds)])
 
 
-class PlanarBackwardWeights(SlidingSolver):
+class PlanarBackwardWeights(PlanarSolver):
     """Holds a tile of dy in registers while all the window's inputs pass by."""
 
     name = "direct.planar_backward_weights"
     primitive = "conv_backward_weights"
-
-    @hookimpl
-    def is_applicable(self, problem: ConvBackwardWeights, context: Context) -> Verdict:
-        return _verdict(problem, context, self.get_default_config(problem, context), _DEEPEST)
+    deepest = 1 << 14  # It keeps a vector for each.
 
     @hookimpl
     def estimate_seconds(
-        self, problem: ConvBackwardWeights, context: Context, config: TileConfig
+        self, problem: ConvBackwardWeights, context: Context, config: PlanarConfig
     ) -> float:
         plan = _plan(problem, context, config)
         g, partials = plan.g, _partials(problem, plan)
@@ -100,7 +137,7 @@ class PlanarBackwardWeights(SlidingSolver):
 
     @hookimpl
     def get_solution(
-        self, problem: ConvBackwardWeights, context: Context, config: TileConfig
+        self, problem: ConvBackwardWeights, context: Context, config: PlanarConfig
     ) -> Solution:
         plan, given = _plan(problem, context, config), operands(problem)
         g, partials = plan.g, _partials(problem, plan)
@@ -124,28 +161,16 @@ class PlanarBackwardWeights(SlidingSolver):
         return Solution([step, *partials.steps(context)])
 
 
-def _plan(problem: Any, context: Context, config: TileConfig) -> Plan:
+@functools.lru_cache(maxsize=16)
+def _plan(problem: Any, context: Context, config: PlanarConfig) -> Plan:
     g = Geometry.of(getattr(problem, "forward", problem))
     sizes = tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
-    return best_plan(g, target_for(problem, context).lanes, sizes)
-
-
-def _verdict(problem: Any, context: Context, config: TileConfig, deepest: int) -> Verdict:
-    forward = getattr(problem, "forward", problem)
-    if not layouts.suits(forward, channels_last=False):
-        return Refusal("needs channels first, got channels last")
-    if (depth := Geometry.of(forward).depth) > deepest:
-        return Refusal(f"needs at most {deepest} weights in a filter, got {depth}")
-    if (values := _plan(problem, context, config).values) > MOST_COPIED:
-        return Refusal(f"needs a window that spans at most {MOST_COPIED} values, got {values}")
-    return True
+    return Plan.of(g, target_for(problem, context).lanes, sizes, 1 if config.down else 2)
 
 
 def _seconds(problem: Problem, context: Context, plan: Plan, copies: int) -> float:
-    g, tiles = plan.g, tile_cycles(plan, isinstance(problem, ConvBackwardWeights))
-    band = g.filters * tiles + copies * copy_cycles(plan)
-    memory = costs.passing_cycles(problem, context)  # The copies wait for it.
-    return costs.seconds(g.batch * g.groups * plan.bands.count * band + memory)
+    cycles = convolving_cycles(plan, isinstance(problem, ConvBackwardWeights), copies)
+    return costs.seconds(cycles + costs.passing_cycles(problem, context))  # The copies wait for it.
 
 
 def _splits(g: Geometry) -> int:
