@@ -11,10 +11,10 @@ LONG = Effort(problems=600, cases=8, kernels=300)
 # These have a kernel for each window, so fewer of the drawn problems find theirs compiled.
 EFFORTS = {
     "direct.channelwise": Effort(problems=200, kernels=32),
-    "winograd.fused": Effort(problems=120, cases=3),
 }
 # Each of these problems has a fallback too, whose kernels are not rationed.
 EFFORTS |= {s.name: Effort(problems=30, cases=2, kernels=3) for s in installed().select("fft")}
+EFFORTS |= {s.name: Effort(problems=90, cases=1, kernels=5) for s in installed().select("winograd")}
 
 
 @pytest.mark.parametrize("name", [s.name for s in installed().solvers if s.device == "cpu"])

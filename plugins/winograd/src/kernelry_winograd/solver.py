@@ -26,14 +26,15 @@ def _usual_sizes(g: Geometry, prepared: bool) -> tuple[int, ...]:
     """Whatever its images, an untuned layer keeps to these, and so to few compilations.
 
     They make tiles of 7 outputs; of 4 too, unless a stride leaves those little to gain; and of 2
-    where packed weights may outweigh a small image. With one axis to transform, errors grow less,
-    and the largest tiles serve instead of 7.
+    where packed weights may outweigh a small image, or the image has no more. With one axis to
+    transform, errors grow less, and the largest tiles serve instead of 7.
     """
     tiling = Tiling.of(g, SIZES[-1])
     taps, thin = max(tiling.taps), 1 in tiling.taps
     largest = SIZES[-1] if thin else min(taps + 6, _LARGEST_SQUARE)
     heavy = prepared and not thin and g.channels * g.filters >= HEAVY_WEIGHTS
-    outputs = () if max(g.stride[1:]) > 1 else (2, 4) if heavy else (4,)
+    tiny = max(g.y_size[1:]) <= 2
+    outputs = () if max(g.stride[1:]) > 1 else (2, 4) if heavy or tiny else (4,)
     smaller = (taps + count - 1 for count in outputs)
     return *(size for size in smaller if size < largest and size in SIZES), largest
 
