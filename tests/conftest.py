@@ -27,7 +27,8 @@ def pytest_addoption(parser):
 def kernel_cache(request, tmp_path_factory):
     """The folder of machine code that all tests share, since compiling takes most of the time."""
     home = tmp_path_factory.mktemp("home")
-    folder = Path(request.config.getoption("--kernel-cache") or home / "shared").absolute()
+    run = home.parents[hasattr(request.config, "workerinput")]  # Each worker has a folder in it.
+    folder = Path(request.config.getoption("--kernel-cache") or run / "kernels").absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (home / "kernels").symlink_to(folder)
     with pytest.MonkeyPatch.context() as patch:

@@ -216,7 +216,11 @@ def test_a_depthwise_multiplier(layout):
 def test_float16_is_summed_in_a_wider_type():
     large, ones = line(60000, 60000, -60000, -59968, dtype="float16"), np.ones((1, 1, 4), "float16")
     check_weight_gradient(large, ones, (1, 1, 1), line(32))
-    check_data_gradient(large, ones, (1, 1, 1), line(32), padding=3)
+    for family, dx in every_family(
+        kr.conv_backward_data, large, ones, (1, 1, 1), padding=3
+    ).items():
+        # A transform rounds in float32 what is 2000 times larger.
+        assert dx == pytest.approx(32, abs=0.25 if family in ("winograd", "fft") else 0)
     assert kr.conv_backward_bias(large) == 32
     ones = np.ones((1, 1, 64, 64), "float16")
     check_weight_gradient(ones, ones / 4096, (1, 1, 1, 1), [[[[1]]]])
