@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from kernelry.simd import Pointer, Tile, Value, Variable, fma, loop, minimum, when
 from kernelry.simd.dots import dot
 from kernelry.simd.memory import zeros
+from kernelry.simd.ordering import keep_order
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ def places_backwards(tile: Tile, first: Value, count: Value, smallest: int) -> l
 def _products(size: int, taps: int, stride: int, read: Read) -> Iterator[tuple[Value, int, int]]:
     """Each input with the outputs and taps that it joins."""
     for at in range((size - 1) * stride + taps):
+        keep_order()
         vector = read(at)
         for output in range(size):
             if 0 <= (tap := at - output * stride) < taps:
