@@ -3,10 +3,11 @@
 import abc
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kernelry.simd import Pointer, Value, constant, lane_masks, loop, splat
+from kernelry.simd.memory import Mask
 
 Pass = tuple[Value | int, Callable[[Pointer], Value]]
 """Its number, and how it loads from a pixel of x."""
@@ -17,14 +18,15 @@ class Vector(abc.ABC):
 
     def __init__(self, whole: tuple[bool, bool], a: Any, number: Value) -> None:
         self._a, self._lanes, self._whole = a, a.x.lanes, whole[0]
-        self.c, channels, self.k, filters = (a.spans[4 * number + at] for at in range(4))
-        self.channels, self.filters = (
-            constant(self._lanes) if known else count
-            for known, count in zip(whole, (channels, filters))
-        )
+        self.c, self.channels, self.k, filters = (a.spans[4 * number + at] for at in range(4))
+        self.filters = constant(self._lanes) if whole[1] else filters
 
     @abc.abstractmethod
     def passes(self) -> Iterator[Pass]: ...
+
+    def _input_masks(self, count: Value) -> Iterable[list[Mask]]:
+        """Even a branch that is never taken would let LLVM move the products behind all loads."""
+        return [[None]] if self._whole else lane_masks(count)
 
     def fold(self, sums: Value) -> Value:
         """The vector whose first lanes are the filters' sums."""
@@ -43,7 +45,7 @@ class OfGroups(Vector):
         self._orders = [[lane + channel for lane in first] for channel in range(channels)]
 
     def passes(self) -> Iterator[Pass]:
-        for (mask,) in lane_masks(self.channels):
+        for (mask,) in self._input_masks(self.channels):
             for number, order in enumerate(self._orders):
                 yield number, lambda pixel: (pixel + self.c).load(mask).shuffle(order)
 
@@ -58,7 +60,7 @@ class OfChannels(Vector):
     def passes(self) -> Iterator[Pass]:
         for number in loop(self._a.passes):
             first = number * self._lanes
-            for (mask,) in lane_masks(self.channels if self._whole else self.channels - first):
+            for (mask,) in self._input_masks(self.channels - first):
                 yield number, lambda pixel: (pixel + (self.c + first)).load(mask)
 
     def fold(self, sums: Value) -> Value:
