@@ -20,8 +20,7 @@ def blocks(page, language):
 def test_a_page_runs(page):
     examples = blocks(page, "python")
     assert examples
-    for example in examples:
-        exec(example, {})
+    exec("\n".join(examples), {})
 
 
 def test_the_example_plugin_conforms(registry, tmp_path, monkeypatch):

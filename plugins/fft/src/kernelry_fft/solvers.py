@@ -18,6 +18,8 @@ from kernelry_fft.sizes import least_transform, likely_transforms
 
 _MOST_PACKED_BYTES = 256 << 20
 _CORES, _TASK_SECONDS = 64, 10e-6
+# Small tiles take longer than estimated, and a near tie is not worth compiling four more kernels.
+_MARGIN = 1.3
 _WORTH_TIMING = 1.6  # times the best estimate
 
 
@@ -65,7 +67,7 @@ class Fft:
 
     @hookimpl
     def estimate_seconds(self, problem: Any, context: Context, config: FftConfig) -> float:
-        return self._plans(problem, context)[config].seconds
+        return self._plans(problem, context)[config].seconds * _MARGIN
 
     @hookimpl
     def get_solution(self, problem: Any, context: Context, config: FftConfig) -> Solution:
