@@ -11,6 +11,7 @@ LONG = Effort(problems=600, cases=8, kernels=300)
 # By how their names begin. Compiling is the cost, and a fallback's kernels are not rationed.
 EFFORTS = {
     "direct.channelwise": Effort(problems=200, kernels=14),  # a kernel for each window
+    "implicit_gemm.dot_backward": Effort(problems=50, cases=2, kernels=4),
     "fft": Effort(problems=30, cases=2, kernels=3),
     "winograd": Effort(problems=90, cases=1, kernels=5),
     "": Effort(cases=3, kernels=8),

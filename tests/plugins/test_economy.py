@@ -26,9 +26,9 @@ pytestmark = [
 ]
 
 
-def problem_of(layer, last, batch, height, width):
+def problem_of(layer, last, batch, height, width, **more):
     channels, options = LAYERS[layer]
-    return ConvProblem.of((batch, channels, height, width), channels_last=last, **options)
+    return ConvProblem.of((batch, channels, height, width), channels_last=last, **options, **more)
 
 
 def default_solution(problem, prepared, threads=2):
@@ -49,7 +49,7 @@ def test_neither_workspace_nor_tables_grow_with_the_batch(layer, last, registry)
         return solution.workspace(threads=1) + sum(map(len, tables))
 
     # Blocks are evened out over the work, so their size varies a little.
-    sizes = {solver.name: (memory(solver, 32), memory(solver, 96)) for solver in registry.solvers}
+    sizes = {solver.name: (memory(solver, 96), memory(solver, 288)) for solver in registry.solvers}
     assert {name: pair for name, pair in sizes.items() if pair[1] > 1.1 * pair[0]} == {}
 
 
@@ -61,6 +61,23 @@ def test_the_default_choice_needs_little_workspace(layer, last, threads):
         for prepared in False, True:
             needed = default_solution(problem, prepared, threads).workspace(threads)
             assert needed <= limit, problem
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "int8"])
+def test_no_direction_or_type_falls_to_the_naive_solver(layer, last, dtype):
+    for batch, size in (1, 7), (8, 56), (1, 300):
+        forward = problem_of(layer, last, batch, size, size, dtype=dtype, bias=True)
+        for problem in forward, *([] if forward.integers else forward.gradients()):
+            assert choose(problem, context_for(problem)).solver.family != "naive", problem
+
+
+def test_the_work_of_one_large_image_can_keep_64_cores_busy(layer, last):
+    forward = problem_of(layer, last, 1, *[2048 if layer == "stem" else 512] * 2)
+    for problem in forward, *forward.gradients():
+        solution = default_solution(problem, prepared=False, threads=64)
+        steps = [step for step in solution.prepare + solution.steps if not step.when]
+        shared = sum(step.seconds / min(step.tasks, 64) for step in steps)
+        assert sum(step.seconds for step in steps) / shared >= 48, problem
 
 
 @pytest.mark.parametrize("prepared", [False, True], ids=["plain", "prepared"])

@@ -24,7 +24,7 @@ class ChannelsLastSolver(abc.ABC, Generic[Config]):
     primitive = "conv"
     extras = ("residual", "cropping")
 
-    margin = 1.35
+    margin = 1.4
     """On the estimate for channels first, which takes three kernels where other solvers need one.
     Unless the gain is clear, a layer should not compile those for the odd image size."""
 

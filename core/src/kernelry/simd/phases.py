@@ -36,8 +36,8 @@ def flip_kernel(target: Target, *, one_by_one: bool) -> KernelFunction:
             for k in loop(0, a.filters, target.lanes):
                 source, rows = a.w + (group * a.filters + k) * a.depth, a.filters - k
                 for at in loop(start, stop, target.lanes):
-                    mask, ahead = lanes_below(stop - at), target.lanes * a.depth
-                    columns = load_columns(source + at, a.depth, rows, mask, ahead)
+                    inside, ahead = lanes_below(stop - at), target.lanes * a.depth
+                    columns = load_columns(source + at, a.depth, rows, inside, ahead)
                     nothing.value += functools.reduce(operator.add, columns) * 0
                     for (mask,) in lane_masks(rows):
                         for i, vector in some_of(columns, stop - at):
