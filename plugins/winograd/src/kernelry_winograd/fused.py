@@ -45,11 +45,11 @@ class Fused(ForwardPlan):
         transforming = g.groups * tiling.tiles * vectors * each + 10000
         weights = costs.memory_cycles(blocks * weight_bytes, weight_bytes + block_bytes, context)
         images = 2 * self.image_cycles()
-        return costs.seconds(product, weights) + costs.seconds(transforming + images)
+        return costs.seconds(product, 0.8 * weights) + costs.seconds(transforming + images)
 
     def _packing_seconds(self) -> float:
         nbytes = self.itemsize * self.weight_values + self.problem.inputs["w"].nbytes
-        memory = 1.6 * costs.memory_cycles(nbytes, nbytes, self.context)
+        memory = 2.2 * costs.memory_cycles(nbytes, nbytes, self.context)
         mixing = 2 * self.weight_values / self.lanes
         return costs.seconds(self.gathering_cycles() + mixing + 10000, memory)
 

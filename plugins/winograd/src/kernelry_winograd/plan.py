@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from kernelry.planning import layouts
-from kernelry.planning.costs import ceil_div, passing_cycles, target_for
+from kernelry.planning.costs import ceil_div, memory_cycles, target_for
 from kernelry.planning.geometry import Geometry, zeros
 from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, Solution, private
@@ -106,9 +106,10 @@ class Plan(abc.ABC):
         return vectors * self.tiling.pieces * (2 if self.g.stride[2] > 1 else 1)
 
     def image_cycles(self) -> float:
-        """For one pass over the operands. A group uses only some of the lines that are fetched."""
+        """For a pass over all operands but w. A group uses only some of the lines it fetches."""
+        nbytes = sum(t.nbytes for name, t in self.problem.operands.items() if name != "w")
         scattered = self.g.groups > 1 and self.channels_last
-        return passing_cycles(self.problem, self.context) * (3 if scattered else 1)
+        return memory_cycles(nbytes, nbytes, self.context) * (3 if scattered else 1)
 
     def transform_cycles(self, block: int) -> float:
         """For one vector of channels of one tile, either way, in blocks of so many tiles."""
