@@ -273,3 +273,21 @@ def test_the_number_of_threads_changes_no_bit(stride, layout):
             )
         ])  # fmt: skip
     assert [one == two for one, two in zip(*results)] == [True] * len(results[0])
+
+
+@pytest.mark.parametrize("value", [1e4, 1e8])
+@pytest.mark.parametrize("where", [np.s_[0, :, 0, 0], np.s_[..., 0], np.s_[0, 3, 0, :8]], ids=str)
+def test_many_outliers_in_dy_spare_the_weights_that_read_only_padding_there(where, value):
+    dy = channels_last(DY)
+    dy[where] = value
+    arguments, absolute = (channels_last(X), dy, FILTERS.shape), (abs(X), abs(dy), FILTERS.shape)
+    expected, yardstick = (weight_gradient(*each, padding=1) for each in (arguments, absolute))
+    for family, dw in every_family(kr.conv_backward_weights, *arguments, padding=1).items():
+        assert (abs(dw - expected) <= 1e-4 * yardstick).all(), family
+
+
+def test_windows_that_hold_only_padding():
+    options = {"stride": 17, "padding": 40, "dilation": 2}
+    x, dy = normal(2, 17, 7), normal(2, 20, 5)
+    check_data_gradient(dy, normal(20, 17, 3), x.shape, np.zeros(x.shape), **options)
+    check_weight_gradient(x, dy, (20, 17, 3), np.zeros((20, 17, 3)), **options)

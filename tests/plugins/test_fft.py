@@ -176,3 +176,19 @@ def test_too_many_spectra_are_refused(registry):
     )
     reason = str(solver.is_applicable(problem, context_for(problem)))
     assert reason.startswith("needs the filters' spectra to fit in 268,435,456 bytes, got ")
+
+
+def test_outliers_of_several_sizes_are_left_to_an_exact_solver():
+    w = normal(1, 1, 257)
+    w[..., :4] = 1e8, 1e6, 1e4, 1e2
+    assert without_fallback(normal(1, 1, 20_000), w) is None
+
+
+@pytest.mark.parametrize(
+    ("x", "w"), [((1, 16, 12_000), (16, 16, 4097)), ((8, 64, 56, 56), (64, 64, 31, 31))]
+)
+def test_large_windows_do_not_fall_back_to_the_naive_solver(x, w):
+    forward = ConvProblem.of(x, w, padding=15, channels_last=True)
+    for problem in forward, *forward.gradients():
+        steps = choose(problem, context_for(problem), "fft").solution.steps
+        assert not any("naive" in step.kernel.factory for step in steps), problem

@@ -84,6 +84,10 @@ class Conv:
             self._constants["bias"] = copy_of("bias", bias, self._device)[1]
             wanted = Tensor.dense(found.shape[:1], "int32" if found.dtype in BYTES else found.dtype)
             check_inputs({"bias": self._device.describe(self._constants["bias"])}, [wanted])
+        if found.dtype in BYTES:
+            Integers(found.dtype).check(activation, residual=False)
+        elif quantization is not None:
+            raise ArgumentTypeError(f"quantization is for int8 and uint8, but w is {found.dtype}")
         _check_quantization(quantization)
         named_solvers(solver)
         self._options, self._solver = copy.deepcopy(options), solver

@@ -14,7 +14,7 @@ from kernelry.solvers import Buffer, Context, Refusal, Solution, Verdict, hookim
 from kernelry.solvers.buffers import Kind
 from kernelry.solvers.solver import Solver
 
-_MOST_PHASES = 1024
+_MOST_PHASES = 256
 _FALLBACK_BYTES = 1 << 20
 _PIECE_BYTES = 512 << 10  # for each thread
 
@@ -127,7 +127,10 @@ class BackwardData:
             if configs[phase] is None:
                 solution = unlimited.plan(part, exact=True)
             else:
-                solution = self._forward.solution(part, context, configs[phase])
+                own = configs[phase]
+                if not (self.exact or self._forward.is_valid_config(part, context, own)):
+                    own = self._forward.default_config(part, context)  # A band takes smaller tiles.
+                solution = self._forward.solution(part, context, own)
             number = packings.setdefault((phase, solution.prepare), len(packings))
             return solution.map_buffers(_numbering(number, Kind.PACKED, Kind.COUNTERS))
 

@@ -15,7 +15,7 @@ from kernelry.problems import ConvBackwardData, ConvProblem
 from kernelry.problems.tensor import Shape
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, operands, shared, table
 
-_MOST_PIECES = 48  # Each takes a millisecond to plan.
+_MOST_PARTS = 128  # Each phase of each piece takes a millisecond to plan.
 _TASK_VALUES = 1 << 13
 
 
@@ -32,7 +32,8 @@ class Piece:
 def pieces_of(problem: ConvBackwardData, budget: int) -> Iterator[Piece]:
     forward, nbytes = problem.forward, problem.outputs["dx"].nbytes
     batch, length = forward.x[0], ceil_div(forward.x[2], forward.stride[0])
-    budget = max(budget, ceil_div(nbytes, _MOST_PIECES))
+    pieces = ceil_div(_MOST_PARTS, math.prod(phase_counts(forward)))
+    budget = max(budget, ceil_div(nbytes, max(pieces, 4)))
     images = even_block(batch, budget * batch // nbytes)
     band = even_block(length, length * budget * batch // nbytes)
     for image, start in itertools.product(range(0, batch, images), range(0, length, band)):

@@ -72,7 +72,7 @@ def tile_height(rows: int, vectors: int, target: Target) -> int:
 
 def panel_cycles(rows: float, depth: float, height: int, vectors: int, target: Target) -> float:
     """For so many rows times one panel, with adding the tiles to sums in memory."""
-    count = math.ceil(rows / height)
+    count = max(math.ceil(rows / height), 1)
     mean = max(rows / count, height - 1)
     step = tiles.step_cycles(mean, vectors) + _BOOKKEEPING
     return count * (depth * step + 1.5 * mean * vectors + 15)

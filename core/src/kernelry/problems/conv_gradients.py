@@ -85,6 +85,7 @@ class ConvBackwardData(ConvGradient):
         **options: Any,
     ) -> Self:
         """The problem for the arguments of `kr.conv_transpose`, whose x is dy here."""
+        conv_rules.check_floating("conv_transpose", options.get("dtype", "float32"))
         y, pairs = conv_rules.transposed(x, w, stride, padding, output_padding, dilation, groups)
         geometry = {"stride": stride, "padding": pairs, "dilation": dilation, "groups": groups}
         return cls(ConvProblem.of(y, w, **geometry, **options, cropping=True), bias)

@@ -39,15 +39,15 @@ def check_size(name: str, shape: Shape) -> None:
         )
 
 
-def check_weights(w: Shape, groups: int) -> None:
+def check_weights(w: Shape, groups: int, axes: tuple[str, str] = ("filters", "channels")) -> None:
     if not 3 <= len(w) <= 5 or min(w) < 1:
         raise ArgumentError(
-            f"w has shape {w}; it needs (filters, channels / groups, window...), with one to three "
-            "window axes and no empty axis"
+            f"w has shape {w}; it needs ({axes[0]}, {axes[1]} / groups, window...), with one to "
+            "three window axes and no empty axis"
         )
     if w[0] % f.whole_number("groups", groups, 1):
         raise ArgumentError(
-            f"groups={groups} does not divide the {w[0]} filters of w; use a divisor of {w[0]}"
+            f"groups={groups} does not divide the {w[0]} {axes[0]} of w; use a divisor of {w[0]}"
         )
 
 
@@ -100,7 +100,7 @@ def transposed(
     x: Shape, w: Shape, stride: Any, padding: Any, output_padding: Any, dilation: Any, groups: int
 ) -> tuple[Shape, f.Padding]:
     """A transposed convolution's output shape, and the padding with which that convolves to x's."""
-    check_weights(w, groups)
+    check_weights(w, groups, ("channels", "filters"))
     check_images("x", x, w)
     if x[1] != w[0]:
         raise ArgumentError(

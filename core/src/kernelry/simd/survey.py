@@ -11,6 +11,7 @@ from kernelry.simd.values import Value, constant, maximum, minimum, select, spla
 _ONE = 127  # the octave of 1.0
 _NEAR = 10  # octaves, so within a factor of 1024 to 2048: well below the 10,000 that is promised
 _NEAR_THE_MEAN = 12  # Likewise, as the mean is taken of values that are rounded down.
+_GAP = 5  # empty octaves; 10,000 times the mean of normal values leaves ten
 _SCRAMBLE = 0x9E3779B1  # 2^32 over the golden ratio
 
 # Octaves from 1.0. Products of such numbers neither overflow nor vanish in a transform.
@@ -90,11 +91,27 @@ class Survey:
             flag[0] = ((largest > 0) & (stands_out | extreme)).to("int64")
 
 
-class GradientSurvey(Survey):
+class TaperSurvey(Survey):
+    """For values that may be mostly tiny tails, like a Gaussian or a sinc, but lead up to their
+    peak. Only those beyond a gap are outliers."""
+
+    def stands_out(
+        self, count: Callable[[Value], Value], largest: Value, repeats: Value | int
+    ) -> Value:
+        total, below_gap, empty = Variable(0), Variable(0), Variable(0)
+        for octave in loop(1, largest + 1):
+            below_gap.value = select(empty.value >= _GAP, total.value, below_gap.value)
+            empty.value = select(count(octave) == 0, empty.value + 1, 0)
+            total.value += count(octave)
+        isolated = 3 * (total.value - below_gap.value - repeats) < total.value
+        return isolated & (below_gap.value > 0) & super().stands_out(count, largest, repeats)
+
+
+class GradientSurvey(TaperSurvey):
     """For the dy of a weight gradient, whose magnitudes often spread over many powers of ten.
 
-    Every result sums a whole channel of dy, so a large value can only spoil results that hold it.
-    It is harmless if it is near the mean of the others, or if an average channel outweighs it.
+    Without a gap, a value is an outlier too if it is far from the mean of the others and outweighs
+    an average channel, which is what each result sums.
     """
 
     def __init__(self, tally: Pointer, rate: Value, channels: Value) -> None:
@@ -111,4 +128,4 @@ class GradientSurvey(Survey):
         others = mass.value - minimum(count(largest), repeats).to("float64")
         far_from_the_mean = others * 2**_NEAR_THE_MEAN < total.value.to("float64")
         outweighs = others * EVERY_VALUE < (self._channels * self._rate).to("float64")
-        return far_from_the_mean & outweighs
+        return (far_from_the_mean & outweighs) | super().stands_out(count, largest, repeats)

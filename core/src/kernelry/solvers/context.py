@@ -6,13 +6,14 @@ import attrs
 
 from kernelry.problems import Problem
 from kernelry.solvers.buffers import Buffer
-from kernelry.solvers.solution import Solution
+from kernelry.solvers.solution import NativeStep, Solution
 
 if TYPE_CHECKING:
     from kernelry.runtime.device import Device
 
 _WORKSPACE_PER_THREAD = 2 << 20
 _FALLBACK_BYTES = 192 << 10
+_MOST_SLOWDOWN = 8
 
 
 class Planner(Protocol):
@@ -58,12 +59,15 @@ class Context:
     def fallback(
         self, problem: Problem, flag: Buffer, workspace: int | None = _FALLBACK_BYTES
     ) -> Solution:
-        """An exact solution, with little workspace, that runs only if the flag is raised.
+        """An exact solution, with little workspace if it can, that runs only if the flag is raised.
 
         With None, it has the usual workspace, and shares memory of equal names with the solution
         before it. That suits a weight gradient: it has large partial sums, and nothing packed.
         """
         # Planned as for one thread, so that the choice, and with it the bits, is the same for any.
         modest = attrs.evolve(self, prepared=False, threads=1, workspace_limit=workspace)
-        exact = modest.plan(problem, exact=True)
+        exact, roomy = modest.plan(problem, exact=True), attrs.evolve(modest, workspace_limit=None)
+        seconds = sum(step.seconds for step in exact.steps if isinstance(step, NativeStep))
+        if seconds > _MOST_SLOWDOWN * roomy.estimate(problem, exact=True):
+            exact = roomy.plan(problem, exact=True)  # Large windows need large tables.
         return (exact if workspace is None else exact.bind("fallback")).only_if(flag)
