@@ -20,7 +20,6 @@ MOST_PARTS = 1024
 _ENOUGH_TASKS = 64
 _FEWEST_PIXELS = 512  # in a part: storing and adding it then costs a per cent of its products
 _MOST_PIXELS = 1 << 14  # in a part: two levels of float32 sums then keep their accuracy
-_LEAST_ROOM = 1 << 20
 _LINE = 16
 _TASK_VALUES = 1 << 14  # that one task of the final step reads, about
 
@@ -68,9 +67,7 @@ class Partials:
         if panels:
             columns = panels.groups * ceil_div(forward.w[0] // panels.groups, panels.width)
             size = columns * panels.pitch * math.prod(forward.w[1:])
-        # Half of what a solution may always have: the rest is for the solver's other scratch space.
-        room = max(_LEAST_ROOM, sum(tensor.nbytes for tensor in problem.operands.values()) // 2)
-        fitting = room // (_step(size) * numpy_dtype(forward.sum_dtype).itemsize)
+        fitting = problem.partial_bytes // (_step(size) * numpy_dtype(forward.sum_dtype).itemsize)
         wanted = max(ceil_div(_ENOUGH_TASKS, tasks), ceil_div(pixels, _MOST_PIXELS))
         limit = max(1, min(2 * wanted - 1, pixels // _FEWEST_PIXELS, fitting, MOST_PARTS))
         count = min(1 << limit.bit_length() - 1, most)  # A power of two suits most thread counts.

@@ -55,6 +55,11 @@ class Problem(abc.ABC):
         """Its features that a solver could overlook. Only one that names them is asked."""
         return set()
 
+    @property
+    def partial_bytes(self) -> int:
+        """The room for partial sums that a solution may take beyond the usual workspace."""
+        return 0
+
     def gradients(self) -> list["Problem"]:
         """What a backward pass through this problem solves."""
         return []

@@ -149,6 +149,10 @@ class ConvBackwardWeights(ConvGradient):
     def outputs(self) -> dict[str, Tensor]:
         return {"dw": self.forward.inputs["w"]}
 
+    @property
+    def partial_bytes(self) -> int:
+        return max(1 << 20, sum(tensor.nbytes for tensor in self.operands.values()) // 2)
+
     def reference(self, inputs: Arrays) -> dict[str, np.ndarray]:
         with np.errstate(all="ignore"):
             return {"dw": conv_reference.weight_gradient(self.forward, inputs["x"], inputs["dy"])}

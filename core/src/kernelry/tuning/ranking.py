@@ -42,7 +42,9 @@ class _Offer:
 
 def workspace_limit(problem: Problem, context: Context, named: bool) -> float:
     """The caller's limit; else none for a solver that the user named; else a modest one."""
-    return math.inf if named and context.workspace_limit is None else context.room(problem)
+    if context.workspace_limit is not None:
+        return context.workspace_limit
+    return math.inf if named else context.room(problem) + problem.partial_bytes
 
 
 def too_large(workspace: int, limit: float) -> str:
