@@ -8,8 +8,16 @@ import numpy as np
 import pytest
 
 import kernelry as kr
-from convolving import assert_close, channels_last, data_gradient, normal, weight_gradient
+from convolving import (
+    assert_close,
+    channels_last,
+    data_gradient,
+    normal,
+    results_of,
+    weight_gradient,
+)
 from kernelry.planning import backward_data
+from kernelry.problems import ConvProblem
 
 X, W, DY = normal(2, 8, 9, 11), normal(6, 8, 3, 3), normal(2, 6, 7, 9)
 
@@ -95,14 +103,17 @@ def test_results_have_the_type_and_layout_of_the_images(dtype):
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, channels_last])
-@pytest.mark.parametrize("family", ["direct", "implicit_gemm", "winograd", "fft"])
+@pytest.mark.parametrize("window", [(5, 3), (1, 1)], ids=str)
 @pytest.mark.parametrize("shape", [(5, 20, 9, 10), (2, 20, 61, 35)], ids=["images", "bands"])
-def test_a_strided_data_gradient_in_many_pieces(shape, family, layout, monkeypatch):
+def test_a_strided_data_gradient_in_many_pieces(shape, window, layout, monkeypatch, registry):
     monkeypatch.setattr(backward_data, "_PIECE_BYTES", 4000)
-    w, options = normal(4, 20, 5, 3), {"stride": (3, 2), "padding": 2}
-    dy = layout(normal(*kr.conv(np.zeros(shape, "f"), w, **options).shape))
-    found = kr.conv_backward_data(dy, w, shape, solver=family, **options)
-    assert_close(found, data_gradient(dy, w, shape, **options))
+    w, options = normal(4, 20, *window), {"stride": (3, 2), "padding": window[0] // 2}
+    dy = layout(normal(*ConvProblem.of(shape, w.shape, **options).y))
+    names = [solver.name for solver in registry.for_primitive("conv_backward_data")]
+    results = results_of(names, kr.conv_backward_data, dy, w, shape, **options)
+    assert len(results) >= 6
+    for name, dx in results.items():
+        assert_close(dx, data_gradient(dy, w, shape, **options), name)
 
 
 def both_gradients(seed):

@@ -4,6 +4,7 @@ import attrs
 import pytest
 
 from kernelry.problems import ConvProblem
+from kernelry.runtime.devices import cpu
 from kernelry.runtime.machine_code import Build
 from kernelry.solvers.solution import buffers_of
 from kernelry.tuning.choose import choose, context_for
@@ -41,7 +42,7 @@ def test_neither_workspace_nor_tables_grow_with_the_batch(layer, last, registry)
 
     def memory(solver, batch):
         problem = problem_of(layer, last, batch, size, size)
-        context = context_for(problem)
+        context = attrs.evolve(context_for(problem), threads=1)
         if not solver.is_applicable(problem, context):
             return 0
         solution = solver.solution(problem, context, solver.default_config(problem, context))
@@ -81,7 +82,12 @@ def test_the_work_of_one_large_image_can_keep_64_cores_busy(layer, last):
 
 
 @pytest.mark.parametrize("prepared", [False, True], ids=["plain", "prepared"])
-def test_forty_new_image_sizes_need_at_most_three_new_kernels(layer, last, prepared):
+@pytest.mark.parametrize("l2_mebibytes", [1, 2])
+def test_forty_new_image_sizes_need_at_most_three_new_kernels(
+    layer, last, prepared, l2_mebibytes, monkeypatch
+):
+    monkeypatch.setattr(cpu(), "l2_bytes", l2_mebibytes << 20)
+
     def builds(height, width):
         solution = default_solution(problem_of(layer, last, 1, height, width), prepared)
         return {Build.of(step) for step in solution.prepare + solution.steps if not step.when}

@@ -37,8 +37,12 @@ def every_solver(x, w, bias=None, **options):
 
 def every_family(function, *arguments, **options):
     """The results of the default choice and of each family that accepts."""
+    return results_of([None, *FAMILIES], function, *arguments, **options)
+
+
+def results_of(solvers, function, *arguments, **options):
     results = {}
-    for name in None, *FAMILIES:
+    for name in solvers:
         try:
             results[name] = function(*arguments, solver=name, **options)
         except kr.ArgumentError as error:

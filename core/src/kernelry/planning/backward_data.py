@@ -16,7 +16,7 @@ from kernelry.solvers.solver import Solver
 
 _MOST_PHASES = 256
 _FALLBACK_BYTES = 1 << 20
-_PIECE_BYTES = 512 << 10  # for each thread
+_PIECE_BYTES = 1 << 20  # for any number of threads, since the bits may depend on the pieces
 
 
 class BackwardData:
@@ -85,9 +85,8 @@ class BackwardData:
             solution = solve(0, phases[0].problem)
             parts.append(solution.bind("phase", x=buffers["dy"], w=weights[0], y=buffers["dx"]))
         else:
-            # An inexact solver's bits depend on the pieces, which must not depend on the threads.
-            budget = _PIECE_BYTES * (context.threads if self.exact else 4)
-            for piece in interleaving.pieces_of(problem, max(budget, buffers["w"].tensor.nbytes)):
+            budget = max(_PIECE_BYTES, buffers["w"].tensor.nbytes)
+            for piece in interleaving.pieces_of(problem, budget):
                 bands = (phase.band(piece.images, piece.start, piece.stop) for phase in phases)
                 some = {at: band for at, band in enumerate(bands) if band}
                 pairs = [(phases[at], band) for at, band in some.items()]
@@ -124,13 +123,13 @@ class BackwardData:
 
         @functools.cache
         def solve(phase: int, part: ConvProblem) -> Solution:
-            if configs[phase] is None:
+            solver, own = self._forward, configs[phase]
+            if own is None or not solver.is_applicable(part, context):
                 solution = unlimited.plan(part, exact=True)
             else:
-                own = configs[phase]
-                if not (self.exact or self._forward.is_valid_config(part, context, own)):
-                    own = self._forward.default_config(part, context)  # A band takes smaller tiles.
-                solution = self._forward.solution(part, context, own)
+                if not solver.is_valid_config(part, context, own):  # as it was for all of the phase
+                    own = solver.default_config(part, context)
+                solution = solver.solution(part, context, own)
             number = packings.setdefault((phase, solution.prepare), len(packings))
             return solution.map_buffers(_numbering(number, Kind.PACKED, Kind.COUNTERS))
 

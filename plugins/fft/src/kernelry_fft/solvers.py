@@ -19,7 +19,7 @@ from kernelry_fft.sizes import least_transform, likely_transforms
 _MOST_PACKED_BYTES = 256 << 20
 _CORES, _TASK_SECONDS = 64, 10e-6
 # Small tiles take longer than estimated, and a near tie is not worth compiling four more kernels.
-_MARGIN = 1.3
+_MARGIN = 1.4
 _WORTH_TIMING = 1.6  # times the best estimate
 
 

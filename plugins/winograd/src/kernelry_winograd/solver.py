@@ -19,7 +19,7 @@ _LARGEST_SQUARE = 9  # that is accurate enough in float32
 
 # A stride leaves less to save, and so do few channels. Unless the gain is clear, such a layer
 # should not compile two more kernels.
-_MARGIN = 1.25
+_MARGIN = 1.35
 
 
 def _usual_sizes(g: Geometry, prepared: bool) -> tuple[int, ...]:
