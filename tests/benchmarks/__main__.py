@@ -35,7 +35,7 @@ _CONTESTS = {
     "int8": {"kr.Conv / ONNX Runtime": quantized.against_onnxruntime},
     "signals": {"kr.conv / SciPy": signals.against_scipy},
     "threads": _by_direction("two threads / one", training.two_threads),
-    "growth": _by_direction("tenfold", lambda pair, direction: training.tenfold(*pair, direction)),
+    "growth": _by_direction("tenfold", training.tenfold),
     "tuning": {
         f"untuned / tuned, {name}": partial(convolution.untuned, channels_last=last, budget=3)
         for last, name in ((False, "NCHW"), (True, "NHWC"))

@@ -7,6 +7,7 @@ import random
 import attrs
 
 from kernelry.problems import ConvProblem
+from kernelry.problems.tensor import format_shape
 from kernelry.solvers import registry
 
 
@@ -95,6 +96,15 @@ def at_batches(layers, batches):
     return list(dict.fromkeys(resized))
 
 
+@attrs.frozen
+class Pair:
+    small: ConvProblem
+    large: ConvProblem
+
+    def __str__(self):
+        return f"{self.small}, then x={format_shape(self.large.x)}"
+
+
 def tenfold_pairs():
     """Layers, each with one of ten times its batch, area or length. All outgrow a core's cache."""
     pairs = []
@@ -111,7 +121,7 @@ def tenfold_pairs():
         pairs.append((small, _layer(2, c, k, (2 * size, 5 * size), *rest)))
     for c, length, taps in (1, 10**6, 1001), (64, 10**4, 9):
         pairs.append(tuple(_layer(1, c, c, (n,), (taps,)) for n in (length, 10 * length)))
-    return pairs
+    return [Pair(*pair) for pair in pairs]
 
 
 def is_narrow(layer):

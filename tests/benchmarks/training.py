@@ -71,11 +71,11 @@ def two_threads(layer, direction):
     return times[0] / times[1]
 
 
-def tenfold(layer, larger, direction):
+def tenfold(pair, direction):
     """Ten times our time on a layer over that on a problem of ten times its size."""
     both = (
         calls(each, direction, *(laid_out(array, True) for array in arrays_of(each)))[1]
-        for each in (layer, larger)
+        for each in (pair.small, pair.large)
     )
     small, large = best_times(list(both))
     return 10 * small / large

@@ -15,7 +15,7 @@ from kernelry.problems import ConvProblem
 from kernelry.problems.conv_rules import SUM_DTYPES
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, operands, shared
 
-_PIECE_BYTES = 512 << 10  # for each thread
+PIECE_BYTES = 512 << 10  # for each thread
 _PIXEL_BLOCK = 256
 _CHANNEL_BLOCK = 64
 
@@ -50,7 +50,7 @@ def through_channels_last(
         return copies, solve(piece).bind("piece", **copies)
 
     buffers, parts = operands(problem), []
-    for piece, x_start, y_start in _pieces(last, _PIECE_BYTES * context.threads):
+    for piece, x_start, y_start in _pieces(last, PIECE_BYTES * context.threads):
         copies, solution = solve_piece(piece)
         *inputs, output = (
             transposition(
@@ -62,20 +62,30 @@ def through_channels_last(
     return Solution.chain(*parts)
 
 
+def image_bytes(problem: ConvProblem) -> int:
+    """Of x, y and the residual, for one image."""
+    y_bytes = problem.outputs["y"].nbytes * (1 + problem.residual)
+    return (problem.inputs["x"].nbytes + y_bytes) // problem.x[0]
+
+
+def whole_images(problem: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, int, int]]:
+    """As many at a time as fit the budget, and where they start in x and y."""
+    batch, *image = problem.x
+    count = even_block(batch, budget // image_bytes(problem))
+    for first in range(0, batch, count):
+        piece = attrs.evolve(problem, x=(min(count, batch - first), *image))
+        yield piece, first * math.prod(image), first * math.prod(problem.y[1:])
+
+
 def _pieces(problem: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, int, int]]:
-    """Some images, or a band along one image's first axis; and where they start in x and y."""
+    """Like `whole_images`; but of large ones, a band along the first axis."""
+    # A band could be all padding if that is as wide as the window, and no problem describes that.
+    if image_bytes(problem) <= budget or max(problem.padding[0]) >= problem.extents[0]:
+        yield from whole_images(problem, budget)
+        return
     (batch, channels, size, *rest), (before, _) = problem.x, problem.padding[0]
     x_image, y_image, outputs = math.prod(problem.x[1:]), math.prod(problem.y[1:]), problem.y[2]
-    image_bytes = problem.inputs["x"].itemsize * x_image
-    image_bytes += problem.outputs["y"].itemsize * y_image * (1 + problem.residual)
-    # A band could be all padding if that is as wide as the window, and no problem describes that.
-    if image_bytes <= budget or max(problem.padding[0]) >= problem.extents[0]:
-        images = even_block(batch, budget // image_bytes)
-        for first in range(0, batch, images):
-            piece = attrs.evolve(problem, x=(min(images, batch - first), *problem.x[1:]))
-            yield piece, first * x_image, first * y_image
-        return
-    band = even_block(outputs, outputs * budget // image_bytes)
+    band = even_block(outputs, outputs * budget // image_bytes(problem))
     for image in range(batch):
         for first in range(0, outputs, band):
             low = first * problem.stride[0] - before

@@ -13,6 +13,14 @@ from kernelry.simd.values import Value, minimum, select, splat
 from kernelry.simd.windows import runs
 
 
+def report_weights(a: Any, not_finite: Value) -> None:
+    """The last of `a.tasks` to report sets `a.not_finite` to whether any of them met such."""
+    with when(not_finite):
+        a.tally.atomic("add", 1)
+    with when((a.tally + 1).atomic("add", 1) == a.tasks - 1):
+        a.not_finite[0] = a.tally[0]
+
+
 def flip_kernel(target: Target, *, one_by_one: bool) -> KernelFunction:
     """Transposes each group's filters; `places` has a start and a step by group for each row."""
 
@@ -49,10 +57,7 @@ def flip_kernel(target: Target, *, one_by_one: bool) -> KernelFunction:
         share, block = divmod(task, (a.depth + a.block - 1) // a.block)
         groups = share * a.task_groups, minimum((share + 1) * a.task_groups, a.groups)
         start, copy = block * a.block, copy_values if one_by_one else copy_squares
-        with when(copy(a, groups, start, minimum(start + a.block, a.depth)) != 0):
-            a.tally.atomic("add", 1)
-        with when((a.tally + 1).atomic("add", 1) == a.tasks - 1):
-            a.not_finite[0] = a.tally[0]
+        report_weights(a, copy(a, groups, start, minimum(start + a.block, a.depth)) != 0)
 
     return lambda a, task, thread: flip(a, task)
 

@@ -19,6 +19,7 @@ from kernelry.simd import (
 )
 from kernelry.simd.dots import FOLDS
 from kernelry.simd.memory import lanes_below, zeros
+from kernelry.simd.phases import report_weights
 from kernelry.simd.transpose import transpose
 
 _INFINITY = 0x7F80  # in bfloat16
@@ -131,9 +132,6 @@ def pair_kernel(target: Target) -> KernelFunction:
                 k = panel * a.width + lane
                 found = pair_rows(a, w + k, words + lane, rows, a.filters - k)
                 largest.value = maximum(largest.value, found)
-        with when(largest.value.reduce(maximum) >= _INFINITY):
-            a.tally.atomic("add", 1)
-        with when((a.tally + 1).atomic("add", 1) == a.tasks - 1):
-            a.not_finite[0] = a.tally[0]
+        report_weights(a, largest.value.reduce(maximum) >= _INFINITY)
 
     return lambda a, task, thread: pack(a, task)

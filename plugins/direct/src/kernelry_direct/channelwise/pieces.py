@@ -12,8 +12,6 @@ from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import ConvBackwardWeights, ConvProblem
 from kernelry.solvers import Buffer, Context, Solution, operands, shared
 
-_PIECE_BYTES = 512 << 10  # for each thread
-
 Solve = Callable[[Any, dict[str, Buffer], bool], Solution]
 """Gets a channels-last piece, its operands, and whether it is the first."""
 
@@ -32,7 +30,7 @@ def in_pieces(problem: Any, context: Context, solve: Solve) -> Solution:
         return copies, solve(attrs.evolve(problem, forward=forward), given | copies, first)
 
     whole = attrs.evolve(problem.forward, channels_last=True)
-    pieces = _images(whole) if of_weights else _bands(whole, _PIECE_BYTES * context.threads)
+    pieces = _images(whole) if of_weights else _bands(whole, layouts.PIECE_BYTES * context.threads)
     for forward, x_start, y_start in pieces:
         copies, solution = solve_piece(forward, not parts)
         x = layouts.transposition(given[wide] + x_start, copies[wide], context, of_weights)
@@ -46,30 +44,19 @@ def weights_piece(forward: ConvProblem) -> ConvProblem:
     return forward if layouts.suits(forward, channels_last=True) else next(_images(forward))[0]
 
 
-def _image_bytes(forward: ConvProblem) -> int:
-    return (forward.inputs["x"].nbytes + forward.outputs["y"].nbytes) // forward.x[0]
-
-
-def _images(
-    forward: ConvProblem, budget: int = 2 * _PIECE_BYTES
-) -> Iterator[tuple[ConvProblem, int, int]]:
-    """Some images, and where they start in x and y. A weight gradient's bits depend on these, so
-    its budget does not depend on the threads."""
-    batch, *image = forward.x
-    count = even_block(batch, budget // _image_bytes(forward))
-    for first in range(0, batch, count):
-        piece = attrs.evolve(forward, x=(min(count, batch - first), *image))
-        yield piece, first * math.prod(image), first * math.prod(forward.y[1:])
+def _images(forward: ConvProblem) -> Iterator[tuple[ConvProblem, int, int]]:
+    """A weight gradient's bits depend on its pieces, so their size does not depend on threads."""
+    return layouts.whole_images(forward, 2 * layouts.PIECE_BYTES)
 
 
 def _bands(forward: ConvProblem, budget: int) -> Iterator[tuple[ConvProblem, int, int]]:
-    """Like `_images`; but of large ones, a band of x with all outputs that read it."""
-    if _image_bytes(forward) <= budget:
-        yield from _images(forward, budget)
+    """Whole images; but of large ones, a band of x with all outputs that read it."""
+    if layouts.image_bytes(forward) <= budget:
+        yield from layouts.whole_images(forward, budget)
         return
     (batch, channels, size, *rest), ((before, _), *others) = forward.x, forward.padding
     stride, extent, outputs = forward.stride[0], forward.extents[0], forward.y[2]
-    band = even_block(size, size * budget // _image_bytes(forward))
+    band = even_block(size, size * budget // layouts.image_bytes(forward))
     for image in range(batch):
         for start in range(0, size, band):
             rows = min(band, size - start)
