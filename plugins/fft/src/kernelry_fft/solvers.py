@@ -67,7 +67,9 @@ class Fft:
 
     @hookimpl
     def estimate_seconds(self, problem: Any, context: Context, config: FftConfig) -> float:
-        return self._plans(problem, context)[config].seconds * _MARGIN
+        forward = _forward(problem)
+        phased = max(*forward.stride, *forward.dilation) > 1  # Its tiles are the smallest of all.
+        return self._plans(problem, context)[config].seconds * _MARGIN ** (1 + phased)
 
     @hookimpl
     def get_solution(self, problem: Any, context: Context, config: FftConfig) -> Solution:
