@@ -106,6 +106,11 @@ class ConvProblem(Problem):
             rules.check_size(name, shape)
 
     @property
+    def forward(self) -> Self:
+        """Itself, so that one solver can ask this of any direction."""
+        return self
+
+    @property
     def rank(self) -> int:
         """The number of spatial axes."""
         return len(self.x) - 2

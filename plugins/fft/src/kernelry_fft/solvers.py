@@ -9,7 +9,6 @@ import attrs
 from kernelry.planning.costs import target_for
 from kernelry.planning.geometry import Geometry
 from kernelry.planning.solver import needs_floats
-from kernelry.problems import ConvProblem
 from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl
 from kernelry_fft.backward_weights import GradientPlan
 from kernelry_fft.forward import ForwardPlan
@@ -43,7 +42,7 @@ class Fft:
 
     @hookimpl
     def is_applicable(self, problem: Any, context: Context) -> Verdict:
-        if not (floats := needs_floats(_forward(problem))):
+        if not (floats := needs_floats(problem.forward)):
             return floats
         if (nbytes := self._least_plan(problem, context).packed_bytes) > _MOST_PACKED_BYTES:
             return Refusal(
@@ -67,7 +66,7 @@ class Fft:
 
     @hookimpl
     def estimate_seconds(self, problem: Any, context: Context, config: FftConfig) -> float:
-        forward = _forward(problem)
+        forward = problem.forward
         phased = max(*forward.stride, *forward.dilation) > 1  # Its tiles are the smallest of all.
         return self._plans(problem, context)[config].seconds * _MARGIN ** (1 + phased)
 
@@ -76,18 +75,18 @@ class Fft:
         return self._plans(problem, context)[config].solution()
 
     def _limits(self, problem: Any, context: Context) -> tuple[Any, ...]:
-        g, target = Geometry.of(_forward(problem)), target_for(problem, context)
+        g, target = Geometry.of(problem.forward), target_for(problem, context)
         return g, target, WORKSPACE_BYTES // self.kind.fewest_slots
 
     def _least_plan(self, problem: Any, context: Context) -> Plan:
         transform = least_transform(*self._limits(problem, context))
-        return self.kind(problem, _forward(problem), context, transform)
+        return self.kind(problem, problem.forward, context, transform)
 
     @functools.lru_cache(maxsize=8)  # noqa: B019 - Several hooks ask in turn.
     def _plans(self, problem: Any, context: Context) -> dict[FftConfig, Plan]:
         """The best first."""
         transforms = likely_transforms(*self._limits(problem, context))
-        plans = [self.kind(problem, _forward(problem), context, each) for each in transforms]
+        plans = [self.kind(problem, problem.forward, context, each) for each in transforms]
         plans = [plan for plan in plans if plan.packed_bytes <= _MOST_PACKED_BYTES]
         plans = sorted(plans or [self._least_plan(problem, context)], key=_handicapped)
         return {FftConfig(plan.transform.kibibytes): plan for plan in plans}
@@ -97,10 +96,6 @@ def _handicapped(plan: Plan) -> float:
     """The default is the same for any number of threads, so it gives up a little for many."""
     wanted = min(_CORES, plan.seconds / _TASK_SECONDS)
     return plan.seconds * max(wanted / plan.most_tasks, 1) ** 0.15
-
-
-def _forward(problem: Any) -> ConvProblem:
-    return problem if isinstance(problem, ConvProblem) else problem.forward
 
 
 FORWARD = Fft("fft.tiled", "conv", ForwardPlan)

@@ -52,7 +52,7 @@ def _forward(problem: Any) -> ConvProblem:
     if isinstance(problem, ConvBackwardBias):  # Any convolution with that output will do.
         w = problem.dy[1], *[1] * (len(problem.dy) - 1)
         return ConvProblem.of(problem.dy, w, groups=w[0], channels_last=problem.channels_last)
-    return getattr(problem, "forward", problem)
+    return problem.forward
 
 
 def _seconds(problem: Problem) -> float:

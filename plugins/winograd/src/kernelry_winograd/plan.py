@@ -10,7 +10,6 @@ import numpy as np
 from kernelry.planning import layouts
 from kernelry.planning.costs import ceil_div, memory_cycles, target_for
 from kernelry.planning.geometry import Geometry, zeros
-from kernelry.problems import ConvProblem
 from kernelry.solvers import Buffer, Context, Kernel, Solution, private
 from kernelry_winograd.tiling import Tiling
 
@@ -43,15 +42,11 @@ class Plan(abc.ABC):
 
     def __init__(self, problem: Any, context: Context, config: WinogradConfig) -> None:
         self.problem, self.context, self.config = problem, context, config
-        self.forward = self.forward_of(problem)
+        self.forward = problem.forward
         self.g, self.target = Geometry.of(self.forward), target_for(problem, context)
         self.tiling, self.lanes = Tiling.of(self.g, config.size), self.target.lanes
         self.itemsize = self.target.vector_bytes // self.lanes
         self.channels_last = layouts.suits(self.forward, channels_last=True)
-
-    @classmethod
-    def forward_of(cls, problem: Any) -> ConvProblem:
-        return problem.forward if cls.gradient else problem
 
     @abc.abstractmethod
     def seconds(self) -> float: ...

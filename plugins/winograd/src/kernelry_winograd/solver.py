@@ -50,7 +50,7 @@ class Winograd:
 
     @hookimpl
     def is_applicable(self, problem: Any) -> Verdict:
-        forward = self._plan.forward_of(problem)
+        forward = problem.forward
         tiling = Tiling.of(Geometry.of(forward), SIZES[0])
         if tiling.points == 1:
             return Refusal(
@@ -82,7 +82,7 @@ class Winograd:
 
     @hookimpl
     def get_default_config(self, problem: Any, context: Context) -> WinogradConfig:
-        usual = _usual_sizes(Geometry.of(self._plan.forward_of(problem)), context.prepared)
+        usual = _usual_sizes(Geometry.of(problem.forward), context.prepared)
         configs = list(self._configs(problem, context, usual))
         return min(
             configs or [WinogradConfig(SIZES[0], self._plan.blocks[0])],
@@ -111,5 +111,5 @@ class Winograd:
         for size in sizes:
             configs = [WinogradConfig(size, tiles) for tiles in self._plan.blocks]
             if self.is_valid_config(problem, context, configs[0]):
-                count = Tiling.of(Geometry.of(self._plan.forward_of(problem)), size).tiles
+                count = Tiling.of(Geometry.of(problem.forward), size).tiles
                 yield from configs[: bisect.bisect_left(self._plan.blocks, count) + 1]

@@ -159,7 +159,7 @@ class Plan:
 @functools.lru_cache(maxsize=16)
 def plan_for(problem: Any, context: Context, config: TileConfig) -> Plan:
     """For a problem in any direction."""
-    forward = getattr(problem, "forward", problem)
+    forward = problem.forward
     describe = Correlation.adjoint if isinstance(problem, ConvBackwardData) else Correlation.forward
     # A signal may come in pieces that depend on the threads, and the order of its sums must not.
     c = describe(forward).undilated(any_length=math.prod(forward.x[3:]) == 1)

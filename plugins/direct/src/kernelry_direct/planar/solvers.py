@@ -50,7 +50,7 @@ class PlanarSolver:
 
     @hookimpl
     def is_applicable(self, problem: Any, context: Context) -> Verdict:
-        forward = getattr(problem, "forward", problem)
+        forward = problem.forward
         if not layouts.suits(forward, channels_last=False):
             return Refusal("needs channels first, got channels last")
         if (depth := Geometry.of(forward).depth) > self.deepest:
@@ -163,7 +163,7 @@ class PlanarBackwardWeights(PlanarSolver):
 
 @functools.lru_cache(maxsize=16)
 def _plan(problem: Any, context: Context, config: PlanarConfig) -> Plan:
-    g = Geometry.of(getattr(problem, "forward", problem))
+    g = Geometry.of(problem.forward)
     sizes = tile_sizes(config, exact=isinstance(problem, ConvBackwardWeights))
     return Plan.of(g, target_for(problem, context).lanes, sizes, 1 if config.down else 2)
 
