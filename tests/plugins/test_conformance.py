@@ -14,7 +14,8 @@ EFFORTS = {
     "implicit_gemm.dot_backward": Effort(problems=50, cases=2, kernels=4),
     "fft": Effort(problems=30, cases=2, kernels=3),
     "winograd": Effort(problems=90, cases=1, kernels=5),
-    "": Effort(cases=3, kernels=8),
+    ("naive", "direct", "gemm", "implicit_gemm"): Effort(cases=3, kernels=8),
+    "": Effort(problems=60, cases=2, kernels=8),
 }
 
 

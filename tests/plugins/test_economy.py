@@ -50,7 +50,8 @@ def test_neither_workspace_nor_tables_grow_with_the_batch(layer, last, registry)
         return solution.workspace(threads=1) + sum(map(len, tables))
 
     # Blocks are evened out over the work, so their size varies a little.
-    sizes = {solver.name: (memory(solver, 96), memory(solver, 288)) for solver in registry.solvers}
+    solvers = registry.for_primitive("conv")
+    sizes = {solver.name: (memory(solver, 96), memory(solver, 288)) for solver in solvers}
     assert {name: pair for name, pair in sizes.items() if pair[1] > 1.1 * pair[0]} == {}
 
 

@@ -10,7 +10,22 @@ from kernelry.solvers import ids
 ROOT = Path(__file__).parents[2]
 
 # Users keep these in scripts and databases. Add lines; never change or delete one.
-BLOCKS = {"naive": 1, "direct": 2, "gemm": 3, "implicit_gemm": 4, "winograd": 5, "fft": 6}
+BLOCKS = {
+    "naive": 1,
+    "direct": 2,
+    "gemm": 3,
+    "implicit_gemm": 4,
+    "winograd": 5,
+    "fft": 6,
+    "batchnorm": 7,
+    "pooling": 8,
+    "activation": 9,
+    "matmul": 10,
+    "normalization": 11,
+    "elementwise": 12,
+    "reduction": 13,
+    "resampling": 14,
+}
 RELEASED = {
     1001: "naive.conv",
     1002: "naive.conv_backward_data",

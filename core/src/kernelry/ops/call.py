@@ -12,23 +12,24 @@ from kernelry.runtime.memo import Memo, fingerprint
 from kernelry.solvers import PythonStep, Solution, operands
 from kernelry.tuning.choose import context_for, named_solvers, serve
 
-Posed = tuple[Problem, Mapping[str, str]]
-"""A problem, and its names for those of the caller's arrays that it calls otherwise."""
+SolverName = str | int | None
 
 _calls = Memo()
 
 
 def call(
-    pose: Callable[..., Posed],
+    pose: Callable[..., Problem],
     given: Mapping[str, Any],
     options: tuple[Any, ...],
-    solver: str | int | None,
-    out: Any,
+    solver: SolverName,
+    out: Any = None,
+    names: Mapping[str, str] = {},
 ) -> Any:
-    """Run an operator on the arrays `given`. The result is the kind of array that the first is.
+    """Run an operator on the arrays `given`. Results are the kind of array that the first is.
 
     Only for a call of a new kind, `pose` gets the device's name, the options and the arrays'
-    descriptions by name, and says what the problem is.
+    descriptions by name, and says what the problem is. `names` has the problem's names for arrays
+    that it calls otherwise. Several results make a tuple, and `out` is for the first.
     """
     device: Any = None
     arrays, key = [], [pose, fingerprint(options, solver), *given]
@@ -36,15 +37,22 @@ def call(
         device, data = adopt(name, array, device)
         arrays.append(data)
         key.append(device.signature(data))
+    if out is not None:
+        key.append(device.signature(target := adopt("out", out, device)[1]))
     planned = _calls.get(known := (device, *key))
     if planned is None:
         tensors = dict(zip(given, map(device.describe, arrays)))
-        problem, names = pose(device.name, *options, **tensors)
+        problem = pose(device.name, *options, **tensors)
         inputs = {names.get(name, name): tensor for name, tensor in tensors.items()}
         check_inputs(tensors, [problem.inputs[name] for name in inputs])
-        planned = Call(problem, inputs, solver)
+        planned = Call(problem, inputs, solver, None if out is None else device.describe(target))
         _calls.remember(known, planned)
-    return planned.run(tuple(arrays), next(iter(given.values())), out)
+    return planned.run(tuple(arrays), tuple(given.values()), out)
+
+
+def present(**arrays: Any) -> dict[str, Any]:
+    """Those of some optional arrays that were given."""
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def check_inputs(tensors: Mapping[str, Tensor], wanted: Sequence[Tensor]) -> None:
@@ -59,28 +67,50 @@ def check_inputs(tensors: Mapping[str, Tensor], wanted: Sequence[Tensor]) -> Non
             )
 
 
+def _check_out(found: Tensor, wanted: Tensor) -> None:
+    if found.shape != wanted.shape:
+        raise ArgumentError(f"out has shape {found.shape}, but the result has {wanted.shape}")
+    if found.dtype != wanted.dtype:
+        raise ArgumentTypeError(f"out is {found.dtype}, but the result is {wanted.dtype}")
+
+
 class Call:
-    """Runs a problem with one output on arrays that are laid out like those it was planned for."""
+    """Runs a problem on arrays that are laid out like those it was planned for."""
 
     def __init__(
         self,
         problem: Problem,
         inputs: Mapping[str, Tensor],
-        solver: str | int | None,
+        solver: SolverName,
+        out: Tensor | None = None,
         constants: Mapping[str, Any] | None = None,
         packings: MutableMapping[Any, Any] | None = None,
     ) -> None:
-        """`inputs` describes the arrays of each call; a prepared layer gives its `constants`."""
+        """`inputs` and `out` describe each call's arrays; a prepared layer gives `constants`."""
+        named_solvers(solver)
+        # The outputs that go into arrays of the caller's: `out`, and the inputs that are updated.
+        places = {o: list(inputs).index(i) for o, i in problem.updates.items() if i in inputs}
+        found = {name: inputs[problem.updates[name]] for name in places}
+        if out:
+            first = next(iter(problem.outputs))
+            _check_out(out, problem.outputs[first])
+            found[first] = out
+        problem = problem.laid_out({**inputs, **found})
         context = context_for(problem, prepared=constants is not None)
         self._device = device = context.device
-        ((output_name, self._output),) = problem.outputs.items()
-        wanted = [problem.inputs[name] for name in inputs]
-        copied = [None if found.matches(t) else t for found, t in zip(inputs.values(), wanted)]
-        device.check_room(str(problem), sum(t.nbytes for t in [self._output, *copied] if t))
-        self._copied = copied if any(copied) else None
-        self._allocate = device.allocator(self._output)
 
-        names = [output_name, *inputs]
+        wanted = [problem.inputs[name] for name in inputs]
+        copied = [None if given.matches(t) else t for given, t in zip(inputs.values(), wanted)]
+        made = [*problem.outputs.values(), *copied]
+        device.check_room(str(problem), sum(tensor.nbytes for tensor in made if tensor))
+        self._copied = copied if any(copied) else None
+        self._allocators = [device.allocator(tensor) for tensor in problem.outputs.values()]
+        self._targets = [
+            _Target(problem, name, found[name], places.get(name), inputs) for name in found
+        ]
+        self._returned = [at for at, name in enumerate(problem.outputs) if name not in places]
+        self._plain = len(problem.outputs) == 1 and not found
+        names = [*problem.outputs, *inputs]
 
         def link(solution: Solution) -> Program:
             if constants is None:
@@ -90,20 +120,23 @@ class Call:
         if not problem.is_empty:
             self._program = serve(problem, context, solver, link)
         else:
-            named_solvers(solver)
-            clear = PythonStep(_clear, {"sums": operands(problem)[output_name]})
-            self._program = link(Solution([clear] if self._output.size else []))
+            fill = PythonStep(problem.fill_empty, operands(problem))
+            self._program = link(Solution([fill] * any(t.size for t in problem.outputs.values())))
 
-    def run(self, inputs: tuple[Any, ...], like: Any, out: Any) -> Any:
-        """The result, in `out` if that is given, else as the kind of array that `like` is."""
+    def run(self, inputs: tuple[Any, ...], given: tuple[Any, ...], out: Any) -> Any:
+        """`inputs` are the device's own views of the arrays `given`."""
+        device = self._device
         dense = inputs if self._copied is None else tuple(map(self._dense, inputs, self._copied))
+        if self._plain:
+            result = self._allocators[0]()
+            self._program((result, *dense))
+            return result if given[0] is inputs[0] else device.restore(result, given[0])
+        results = self._run_into(inputs, dense, given, out)
+        if given[0] is not inputs[0]:
+            results = [device.restore(result, given[0]) for result in results]
         if out is not None:
-            self._run_into(adopt("out", out, self._device)[1], inputs, dense)
-            mark_written(out)
-            return out
-        result = self._allocate()
-        self._program((result, *dense))
-        return result if like is inputs[0] else self._device.restore(result, like)
+            results[0] = out
+        return tuple(results) if len(results) > 1 else results[0]
 
     def _dense(self, array: Any, tensor: Tensor | None) -> Any:
         if tensor is None:
@@ -112,23 +145,48 @@ class Call:
         self._device.copy(copy, array)
         return copy
 
-    def _run_into(self, out: Any, inputs: tuple[Any, ...], dense: tuple[Any, ...]) -> None:
-        device, wanted = self._device, self._output
-        found = device.describe(out)
-        if found.shape != wanted.shape:
-            raise ArgumentError(f"out has shape {found.shape}, but the result has {wanted.shape}")
-        if found.dtype != wanted.dtype:
-            raise ArgumentTypeError(f"out is {found.dtype}, but the result is {wanted.dtype}")
-        repeats = any(size > 1 and not stride for size, stride in zip(found.shape, found.strides))
-        if not device.is_writable(out) or (repeats and found.size):
-            raise ArgumentError("out is read-only or broadcast; pass an array that can be written")
-        if found.matches(wanted) and not any(device.overlap(out, array) for array in inputs):
-            self._program((out, *dense))
-        else:
-            result = self._allocate()
-            self._program((result, *dense))
-            device.copy(out, result)
+    def _run_into(
+        self, inputs: tuple[Any, ...], dense: tuple[Any, ...], given: tuple[Any, ...], out: Any
+    ) -> list[Any]:
+        device, direct, later = self._device, dict[int, Any](), dict[int, Any]()
+        for target in self._targets:
+            array = adopt("out", out, device)[1] if target.input is None else inputs[target.input]
+            if target.is_broadcast or not device.is_writable(array):
+                raise ArgumentError(
+                    f"{target.name} is read-only or broadcast; pass an array that can be written"
+                )
+            clashes = any(
+                device.overlap(array, other)
+                and not (at in target.replaces and device.coincide(array, other))
+                for at, other in enumerate(dense)
+            )
+            (direct if target.fits and not clashes else later)[target.output] = array
+        results = [direct[at] if at in direct else new() for at, new in enumerate(self._allocators)]
+        self._program((*results, *dense))
+        for at, array in later.items():
+            device.copy(array, results[at])
+        for target in self._targets:
+            mark_written(out if target.input is None else given[target.input])
+        return [results[at] for at in self._returned]
 
 
-def _clear(sums: Any) -> None:
-    sums[...] = 0  # Over an empty batch, they have no terms.
+class _Target:
+    """An array of the caller's that receives an output: `out`, or else the input of that number."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        output: str,
+        found: Tensor,
+        input: int | None,
+        inputs: Mapping[str, Tensor],
+    ) -> None:
+        self.output, self.input = list(problem.outputs).index(output), input
+        self.name = "out" if input is None else list(inputs)[input]
+        self.fits = found.matches(problem.outputs[output])
+        self.is_broadcast = found.size > 0 and any(
+            size > 1 and not stride for size, stride in zip(found.shape, found.strides)
+        )
+        self.replaces = {
+            at for at, name in enumerate(inputs) if (output, name) in problem.replaceable()
+        }

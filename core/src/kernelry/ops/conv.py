@@ -6,11 +6,11 @@ from typing import Any
 
 from kernelry.errors import ArgumentTypeError
 from kernelry.ops.arrays import adopt, copy_of
-from kernelry.ops.call import Call, Posed, call, check_inputs
+from kernelry.ops.call import Call, SolverName, call, check_inputs
 from kernelry.ops.quantization import Quantization
 from kernelry.problems import ConvProblem, Integers, Tensor
 from kernelry.problems.conv_rules import check_layer
-from kernelry.problems.integers import BYTES
+from kernelry.problems.dtypes import BYTES
 from kernelry.runtime.memo import Memo
 from kernelry.tuning.choose import named_solvers
 
@@ -27,7 +27,7 @@ def conv(
     activation: str | None = None,
     residual: Any = None,
     quantization: Quantization | None = None,
-    solver: str | int | None = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """Convolve x, (N, C, spatial...), with w, (K, C / groups, window...), as torch does.
@@ -67,7 +67,7 @@ class Conv:
         groups: int = 1,
         activation: str | None = None,
         quantization: Quantization | None = None,
-        solver: str | int | None = None,
+        solver: SolverName = None,
     ) -> None:
         self._device, weights = copy_of("w", w)
         self._constants = {"w": weights}
@@ -102,22 +102,26 @@ class Conv:
         if residual is not None:
             arrays += (adopt("residual", residual, device)[1],)
             key += device.signature(arrays[1])
+        target = None if out is None else adopt("out", out, device)[1]
+        if out is not None:
+            key = key, device.signature(target)
         planned = self._calls.get(key)
         if planned is None:
-            planned = self._plan(dict(zip(("x", "residual"), arrays)))
+            planned = self._plan(dict(zip(("x", "residual"), arrays)), target)
             self._calls.remember(key, planned)
-        return planned.run(arrays, x, out)
+        return planned.run(arrays, (x,), out)
 
-    def _plan(self, arrays: dict[str, Any]) -> Call:
+    def _plan(self, arrays: dict[str, Any], out: Any) -> Call:
         device, constants, y_dtype = self._device, self._constants, "int32"
         if self._quantization is not None:
             y_dtype, operands = _quantized(self._quantization, arrays["x"], constants["w"])
             constants = constants | operands
         tensors = {name: device.describe(array) for name, array in (arrays | constants).items()}
-        problem, _ = _pose(device.name, **self._options, y_dtype=y_dtype, **tensors)
+        problem = _pose(device.name, **self._options, y_dtype=y_dtype, **tensors)
         check_inputs(tensors, [problem.inputs[name] for name in tensors])
         inputs = {name: tensors[name] for name in arrays}
-        return Call(problem, inputs, self._solver, constants, self._packings)
+        target = None if out is None else device.describe(out)
+        return Call(problem, inputs, self._solver, target, constants, self._packings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle plans for itself: plans hold addresses."""
@@ -158,9 +162,9 @@ def _pose(
     x: Tensor,
     w: Tensor,
     **others: Tensor,
-) -> Posed:
+) -> ConvProblem:
     integers = Integers(w.dtype, y_dtype, "x_zero" in others, "w_zero" in others)
-    problem = ConvProblem.of(
+    return ConvProblem.of(
         x.shape,
         w.shape,
         stride=stride,
@@ -176,4 +180,3 @@ def _pose(
         w_channels_last=w.channels_last,
         device=device,
     )
-    return problem, {}

@@ -4,18 +4,17 @@ import math
 from typing import Any
 
 from kernelry.errors import ArgumentError
-from kernelry.ops.call import Posed, call
+from kernelry.ops.call import SolverName, call, present
 from kernelry.problems import (
     ConvBackwardBias,
     ConvBackwardData,
     ConvBackwardWeights,
     ConvProblem,
+    Problem,
     Tensor,
 )
 from kernelry.problems import fields as f
 from kernelry.problems.tensor import Shape
-
-Solver = str | int | None
 
 
 def conv_backward_data(
@@ -27,7 +26,7 @@ def conv_backward_data(
     padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    solver: Solver = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """The gradient of `conv`'s x, which has `input_shape`. It has the layout and kind of dy."""
@@ -44,7 +43,7 @@ def conv_backward_weights(
     padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    solver: Solver = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """The gradient of `conv`'s w, which has `weight_shape`. It has the layout and kind of x."""
@@ -52,7 +51,7 @@ def conv_backward_weights(
     return call(_backward_weights, {"x": x, "dy": dy}, options, solver, out)
 
 
-def conv_backward_bias(dy: Any, *, solver: Solver = None, out: Any = None) -> Any:
+def conv_backward_bias(dy: Any, *, solver: SolverName = None, out: Any = None) -> Any:
     """The gradient of the bias of `conv` or `conv_transpose`: the sum of each channel of dy."""
     return call(_backward_bias, {"dy": dy}, (), solver, out)
 
@@ -67,16 +66,16 @@ def conv_transpose(
     output_padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    solver: Solver = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """Spread x, (N, C, spatial...), by w, (C, K / groups, window...), as torch does.
 
     `padding` is cut off the result, and `output_padding` lengthens it at the end.
     """
-    arrays = {"x": x, "w": w} if bias is None else {"x": x, "w": w, "bias": bias}
+    arrays = {"x": x, "w": w} | present(bias=bias)
     options = stride, padding, output_padding, dilation, groups
-    return call(_transpose, arrays, options, solver, out)
+    return call(_transpose, arrays, options, solver, out, {"x": "dy"})
 
 
 def conv_transpose_backward_data(
@@ -89,12 +88,12 @@ def conv_transpose_backward_data(
     output_padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    solver: Solver = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """The gradient of `conv_transpose`'s x, which has `input_shape`."""
     options = input_shape, stride, padding, output_padding, dilation, groups
-    return call(_transpose_backward_data, {"dy": dy, "w": w}, options, solver, out)
+    return call(_transpose_backward_data, {"dy": dy, "w": w}, options, solver, out, {"dy": "x"})
 
 
 def conv_transpose_backward_weights(
@@ -107,12 +106,19 @@ def conv_transpose_backward_weights(
     output_padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    solver: Solver = None,
+    solver: SolverName = None,
     out: Any = None,
 ) -> Any:
     """The gradient of `conv_transpose`'s w, which has `weight_shape`."""
     options = weight_shape, stride, padding, output_padding, dilation, groups
-    return call(_transpose_backward_weights, {"x": x, "dy": dy}, options, solver, out)
+    return call(
+        _transpose_backward_weights,
+        {"x": x, "dy": dy},
+        options,
+        solver,
+        out,
+        {"x": "dy", "dy": "x"},
+    )
 
 
 def _traits(device: str, *images: Tensor, w: Tensor | None = None) -> dict[str, Any]:
@@ -153,35 +159,35 @@ def _check_gradient(dy: Tensor, y: Shape, x: Shape, w: Shape, options: dict[str,
         )
 
 
-def _backward_data(device: str, x: Any, *geometry: Any, dy: Tensor, w: Tensor) -> Posed:
+def _backward_data(device: str, x: Any, *geometry: Any, dy: Tensor, w: Tensor) -> Problem:
     x, traits = f.shape_of("input_shape", x), _traits(device, dy, w=w)
-    return ConvBackwardData(_forward(x, w.shape, dy, *geometry, **traits)), {}
+    return ConvBackwardData(_forward(x, w.shape, dy, *geometry, **traits))
 
 
-def _backward_weights(device: str, w: Any, *geometry: Any, x: Tensor, dy: Tensor) -> Posed:
+def _backward_weights(device: str, w: Any, *geometry: Any, x: Tensor, dy: Tensor) -> Problem:
     w, traits = f.shape_of("weight_shape", w), _traits(device, x, dy)
-    return ConvBackwardWeights(_forward(x.shape, w, dy, *geometry, **traits)), {}
+    return ConvBackwardWeights(_forward(x.shape, w, dy, *geometry, **traits))
 
 
-def _backward_bias(device: str, *, dy: Tensor) -> Posed:
-    return ConvBackwardBias(dy.shape, dy.dtype, dy.channels_last, device), {}
+def _backward_bias(device: str, *, dy: Tensor) -> Problem:
+    return ConvBackwardBias(dy.shape, dy.dtype, dy.channels_last, device)
 
 
 def _transpose(
     device: str, *geometry: Any, x: Tensor, w: Tensor, bias: Tensor | None = None
-) -> Posed:
+) -> Problem:
     traits = _traits(device, x, w=w) | {"bias": bias is not None}
-    return _transposing(x.shape, w.shape, None, *geometry, **traits), {"x": "dy"}
+    return _transposing(x.shape, w.shape, None, *geometry, **traits)
 
 
-def _transpose_backward_data(device: str, x: Any, *geometry: Any, dy: Tensor, w: Tensor) -> Posed:
+def _transpose_backward_data(device: str, x: Any, *geometry: Any, dy: Tensor, w: Tensor) -> Problem:
     x, traits = f.shape_of("input_shape", x), _traits(device, dy, w=w)
-    return _transposing(x, w.shape, dy, *geometry, **traits).forward, {"dy": "x"}
+    return _transposing(x, w.shape, dy, *geometry, **traits).forward
 
 
 def _transpose_backward_weights(
     device: str, w: Any, *geometry: Any, x: Tensor, dy: Tensor
-) -> Posed:
+) -> Problem:
     w, traits = f.shape_of("weight_shape", w), _traits(device, x, dy)
     forward = _transposing(x.shape, w, dy, *geometry, **traits).forward
-    return ConvBackwardWeights(forward), {"x": "dy", "dy": "x"}
+    return ConvBackwardWeights(forward)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.problems import Tensor
-from kernelry.problems.integers import BYTES
+from kernelry.problems.dtypes import BYTES
 
 
 def _copied(values: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ import attrs
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import ConvProblem
-from kernelry.problems.conv_rules import SUM_DTYPES
+from kernelry.problems.dtypes import SUM_DTYPES
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, operands, shared
 
 PIECE_BYTES = 512 << 10  # for each thread

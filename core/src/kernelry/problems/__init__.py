@@ -2,8 +2,14 @@
 
 from kernelry.problems.base import Problem
 from kernelry.problems.conv import ConvProblem
-from kernelry.problems.conv_gradients import ConvBackwardBias, ConvBackwardData, ConvBackwardWeights
+from kernelry.problems.conv_gradients import (
+    ConvBackwardBias,
+    ConvBackwardData,
+    ConvBackwardWeights,
+    ConvTranspose,
+)
 from kernelry.problems.integers import Integers
+from kernelry.problems.operation import Operation
 from kernelry.problems.tensor import Tensor
 
 __all__ = [
@@ -11,7 +17,9 @@ __all__ = [
     "ConvBackwardData",
     "ConvBackwardWeights",
     "ConvProblem",
+    "ConvTranspose",
     "Integers",
+    "Operation",
     "Problem",
     "Tensor",
 ]

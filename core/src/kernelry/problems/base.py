@@ -12,6 +12,13 @@ from kernelry.problems.tensor import Tensor, numpy_dtype
 Arrays = Mapping[str, np.ndarray]
 
 
+def normal(tensor: Tensor, random: np.random.Generator, spread: float = 1) -> np.ndarray:
+    wide = tensor.itemsize > 4  # Values that fit float32 would hide a lack of precision.
+    array = random.standard_normal(tensor.shape, np.float64 if wide else np.float32)
+    array *= spread
+    return array.astype(numpy_dtype(tensor.dtype), copy=False)
+
+
 class Problem(abc.ABC):
     """An operation on arrays of known shapes. Subclasses are frozen, hashable attrs classes."""
 
@@ -20,6 +27,12 @@ class Problem(abc.ABC):
 
     constants: ClassVar[tuple[str, ...]] = ()
     """The inputs that a prepared layer holds, so that they can be packed once."""
+
+    in_place: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """For an output, the inputs whose memory it may take. Every solver must bear that."""
+
+    updates: ClassVar[Mapping[str, str]] = {}
+    """The outputs that a call does not return, and the input that it writes each to."""
 
     device: str
     """A kind of device, perhaps with an index: "cpu", "cuda", "cuda:1"."""
@@ -50,6 +63,21 @@ class Problem(abc.ABC):
     def is_empty(self) -> bool:
         return not all(tensor.size for tensor in self.operands.values())
 
+    def fill_empty(self, **arrays: Any) -> None:
+        """Write the outputs of an empty problem, which no solver sees. Sums of nothing are 0."""
+        for name in self.outputs:
+            arrays[name][...] = 0
+
+    def laid_out(self, tensors: Mapping[str, Tensor]) -> Self:
+        """The problem that takes these operands as they are, as far as it can."""
+        return self
+
+    def replaceable(self) -> list[tuple[str, str]]:
+        """The pairs of `in_place`, as output and input, whose elements lie alike."""
+        pairs = [(output, name) for output, names in self.in_place.items() for name in names]
+        found = self.operands
+        return [(o, i) for o, i in pairs if {o, i} <= set(found) and found[o].matches(found[i])]
+
     @property
     def extras(self) -> set[str]:
         """Its features that a solver could overlook. Only one that names them is asked."""
@@ -66,14 +94,11 @@ class Problem(abc.ABC):
 
     def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
         """Random inputs whose sums have that spread: the constants are scaled, or else the last."""
-        values, scaled = {}, self.constants or list(self.inputs)[-1:]
-        for name, tensor in self.inputs.items():
-            wide = tensor.itemsize > 4  # Values that fit float32 would hide a lack of precision.
-            array = random.standard_normal(tensor.shape, np.float64 if wide else np.float32)
-            if name in scaled and array.ndim > 1:
-                array *= spread / math.sqrt(self.terms)
-            values[name] = array.astype(numpy_dtype(tensor.dtype), copy=False)
-        return values
+        scaled, share = self.constants or list(self.inputs)[-1:], spread / math.sqrt(self.terms)
+        return {
+            name: normal(tensor, random, share if name in scaled and len(tensor.shape) > 1 else 1)
+            for name, tensor in self.inputs.items()
+        }
 
     @abc.abstractmethod
     def reference(self, inputs: Arrays) -> dict[str, np.ndarray]:

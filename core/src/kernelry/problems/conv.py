@@ -10,12 +10,13 @@ import numpy as np
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.problems import conv_rules as rules
-from kernelry.problems import conv_text
+from kernelry.problems import conv_text, dtypes
 from kernelry.problems import fields as f
 from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.conv_reference import correlate
-from kernelry.problems.integers import BYTES, Integers
+from kernelry.problems.dtypes import BYTES
+from kernelry.problems.integers import Integers
 from kernelry.problems.tensor import Shape, Tensor, format_shape
 
 
@@ -103,7 +104,7 @@ class ConvProblem(Problem):
             )
         shapes = {"w": self.w, "the output": self.y, "the padded input": self.padded}
         for name, shape in shapes.items():
-            rules.check_size(name, shape)
+            f.check_size(name, shape)
 
     @property
     def forward(self) -> Self:
@@ -136,7 +137,7 @@ class ConvProblem(Problem):
     @property
     def sum_dtype(self) -> str:
         """The type in which products are summed."""
-        return rules.SUM_DTYPES[self.dtype]
+        return dtypes.SUM_DTYPES[self.dtype]
 
     @property
     def extras(self) -> set[str]:
@@ -198,7 +199,7 @@ class ConvProblem(Problem):
         return Problem.yardstick(attrs.evolve(self, activation=None), inputs)
 
     def tolerance(self, exact: bool) -> float:
-        return rules.tolerance(self.dtype, exact)
+        return dtypes.tolerance(self.dtype, exact)
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from kernelry.errors import ArgumentError
-from kernelry.problems import conv_reference, conv_rules, conv_text
+from kernelry.problems import conv_reference, conv_rules, conv_text, dtypes
 from kernelry.problems import fields as f
 from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.conv import ConvProblem
@@ -23,7 +23,7 @@ class ConvGradient(Problem):
 
     @forward.validator
     def _check(self, _: Any, forward: ConvProblem) -> None:
-        conv_rules.check_floating(self.primitive, forward.dtype)
+        dtypes.check_served(self.primitive, forward.dtype)
         if forward.bias or forward.activation or forward.residual:
             raise ArgumentError(f"{self.primitive} takes no fused bias, activation or residual")
 
@@ -85,7 +85,7 @@ class ConvBackwardData(ConvGradient):
         **options: Any,
     ) -> Self:
         """The problem for the arguments of `kr.conv_transpose`, whose x is dy here."""
-        conv_rules.check_floating("conv_transpose", options.get("dtype", "float32"))
+        dtypes.check_served("conv_transpose", options.get("dtype", "float32"))
         y, pairs = conv_rules.transposed(x, w, stride, padding, output_padding, dilation, groups)
         geometry = {"stride": stride, "padding": pairs, "dilation": dilation, "groups": groups}
         return cls(ConvProblem.of(y, w, **geometry, **options, cropping=True), bias)
@@ -170,7 +170,7 @@ class ConvBackwardBias(Problem):
     device: str = "cpu"
 
     def __attrs_post_init__(self) -> None:
-        conv_rules.check_floating(self.primitive, self.dtype)
+        dtypes.check_served(self.primitive, self.dtype)
         conv_rules.check_images("dy", self.dy)
 
     @property
@@ -183,7 +183,7 @@ class ConvBackwardBias(Problem):
 
     @property
     def sum_dtype(self) -> str:
-        return conv_rules.SUM_DTYPES[self.dtype]
+        return dtypes.SUM_DTYPES[self.dtype]
 
     @property
     def flops(self) -> int:
@@ -194,7 +194,7 @@ class ConvBackwardBias(Problem):
             return {"db": inputs["dy"].sum((0, *range(2, len(self.dy))), np.float64)}
 
     def tolerance(self, exact: bool) -> float:
-        return conv_rules.tolerance(self.dtype, exact)
+        return dtypes.tolerance(self.dtype, exact)
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:

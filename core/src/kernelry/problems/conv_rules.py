@@ -1,42 +1,16 @@
 """The shapes and types that make a convolution, with an error for each way to miss them."""
 
-import math
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.problems import fields as f
 from kernelry.problems.activations import ACTIVATIONS
-from kernelry.problems.integers import BYTES
+from kernelry.problems.dtypes import SUM_DTYPES
 from kernelry.problems.tensor import Shape, format_shape
-
-_TOLERANCES = {"float32": 1e-4, "float64": 1e-11, "float16": 2e-3, "bfloat16": 1e-2}
-_MOST_ELEMENTS = 2**48
-
-SUM_DTYPES = dict.fromkeys(_TOLERANCES, "float32") | {"float64": "float64"}
-SUM_DTYPES |= dict.fromkeys(BYTES, "int32")
-
-
-def tolerance(dtype: str, exact: bool) -> float:
-    return 1e-5 if exact and dtype == "float32" else _TOLERANCES.get(dtype, 0)
 
 
 def extents(window: Shape, dilation: Shape) -> Shape:
     return tuple((taps - 1) * gap + 1 for taps, gap in zip(window, dilation))
-
-
-def check_floating(primitive: str, dtype: str) -> None:
-    if dtype not in _TOLERANCES:
-        raise ArgumentTypeError(
-            f"dtype={dtype!r} is not served by {primitive}; use one of {', '.join(_TOLERANCES)}"
-        )
-
-
-def check_size(name: str, shape: Shape) -> None:
-    if math.prod(shape) > _MOST_ELEMENTS:
-        raise ArgumentError(
-            f"{name} would have shape {format_shape(shape)}, over the limit of 2^48 elements; "
-            "check the shapes and the padding"
-        )
 
 
 def check_weights(w: Shape, groups: int, axes: tuple[str, str] = ("filters", "channels")) -> None:
@@ -81,7 +55,7 @@ def check_images(name: str, shape: Shape, w: Shape | None = None) -> None:
             f"{name} has shape {shape}; it needs (batch, channels, spatial...), with {axes}, and "
             "only the batch may be empty"
         )
-    check_size(name, shape)
+    f.check_size(name, shape)
 
 
 def check_input(x: Shape, w: Shape, groups: int) -> None:

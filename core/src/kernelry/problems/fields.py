@@ -1,5 +1,6 @@
 """Checks and text forms of the arguments that many primitives share."""
 
+import math
 import operator
 import re
 import reprlib
@@ -7,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
-from kernelry.problems.tensor import Shape, format_shape
+from kernelry.problems.tensor import MOST_ELEMENTS, Shape, format_shape
 
 Padding = tuple[tuple[int, int], ...]
 
@@ -33,12 +34,12 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def _spread(name: str, value: Any, rank: int) -> Sequence[Any]:
-    values = list(value) if _is_sequence(value) else [value]
+    values = list(value) if is_sequence(value) else [value]
     if len(values) not in (1, rank):
         raise ArgumentError(
             f"{name}={value!r} has {len(values)} values; give one, or one for each of the "
@@ -53,10 +54,27 @@ def per_axis(name: str, value: Any, rank: int, least: int = 1) -> Shape:
 
 
 def shape_of(name: str, value: Any) -> Shape:
-    if not _is_sequence(value) or getattr(value, "ndim", 1) > 1 or not 3 <= len(value) <= 5:
+    if not is_sequence(value) or getattr(value, "ndim", 1) > 1 or not 3 <= len(value) <= 5:
         text = reprlib.repr(value)
         raise ArgumentError(f"{name}={text} must be a whole shape, of three to five numbers")
     return tuple(whole_number(name, size, 0) for size in value)
+
+
+def check_size(name: str, shape: Shape) -> None:
+    if math.prod(shape) > MOST_ELEMENTS:
+        raise ArgumentError(
+            f"{name} would have shape {format_shape(shape)}, over the limit of 2^48 elements; "
+            "check the shapes and the arguments"
+        )
+
+
+def axis_of(name: str, value: Any, shape: Shape) -> int:
+    """An axis counted from the front, from one that may be counted from the back."""
+    axis = whole_number(name, value, -LARGEST)
+    if not -len(shape) <= axis < len(shape):
+        choices = f"use {-len(shape)} to {len(shape) - 1}" if shape else "it has none"
+        raise ArgumentError(f"{name}={axis} is no axis of the shape {shape}; {choices}")
+    return axis % len(shape)
 
 
 def padding_pairs(
@@ -70,7 +88,7 @@ def padding_pairs(
         return tuple((total // 2, total - total // 2) for total in totals)
     pairs = []
     for item in _spread("padding", padding, len(sizes)):
-        pair = item if _is_sequence(item) else (item, item)
+        pair = item if is_sequence(item) else (item, item)
         if len(pair) != 2:
             raise ArgumentError(f"padding={padding!r}: give a number or (before, after) per axis")
         before, after = (whole_number("padding", end, -LARGEST * cropping) for end in pair)

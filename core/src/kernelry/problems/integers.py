@@ -6,9 +6,8 @@ import attrs
 import numpy as np
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
+from kernelry.problems.dtypes import BYTES
 from kernelry.problems.tensor import Tensor
-
-BYTES = ("int8", "uint8")
 
 
 @attrs.frozen

@@ -75,8 +75,8 @@ class Cpu(Device):
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(like, torch.Tensor):
             return array
-        if array.itemsize == 2:
-            return torch.from_numpy(array.view(np.int16)).view(like.dtype)
+        if array.dtype.kind == "V":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 
     signature = staticmethod(operator.attrgetter("shape", "strides", "dtype"))  # type: ignore[assignment]
@@ -89,13 +89,13 @@ class Cpu(Device):
 
     def allocator(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         shape, dtype, strides = tensor.shape, numpy_dtype(tensor.dtype), tensor.byte_strides
-        if tensor.nbytes < _WORTH_ALIGNING:
+        if tensor.span == range(tensor.size) and tensor.nbytes < _WORTH_ALIGNING:
             return lambda: np.ndarray(shape, dtype, None, 0, strides)
-        size = tensor.nbytes + ALIGNMENT
+        size, first = tensor.span_bytes + ALIGNMENT, -tensor.span.start * tensor.itemsize
 
         def allocate() -> np.ndarray:
             raw = np.empty(size, np.uint8)
-            return np.ndarray(shape, dtype, raw, -address_of(raw) % ALIGNMENT, strides)
+            return np.ndarray(shape, dtype, raw, first + -address_of(raw) % ALIGNMENT, strides)
 
         return allocate
 
@@ -104,6 +104,9 @@ class Cpu(Device):
 
     def overlap(self, first: np.ndarray, second: np.ndarray) -> bool:
         return np.may_share_memory(first, second)
+
+    def coincide(self, first: np.ndarray, second: np.ndarray) -> bool:
+        return address_of(first) == address_of(second)
 
     def is_writable(self, array: np.ndarray) -> bool:
         return array.flags.writeable

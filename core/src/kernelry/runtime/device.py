@@ -81,6 +81,10 @@ class Device(abc.ABC):
     def precompile(self, solutions: Iterable[Solution]) -> None:  # noqa: B027
         """Build many solutions' kernels at once, if that is quicker than one by one."""
 
+    def coincide(self, first: Any, second: Any) -> bool:
+        """Whether two arrays are known to have their first element in the same place."""
+        return first is second
+
     def is_writable(self, array: Any) -> bool:
         return True
 

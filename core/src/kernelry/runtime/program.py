@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime import machine_code, records
 from kernelry.runtime.machine_code import Build
 from kernelry.runtime.pool import RUN, SHARE, Entry, pool
@@ -126,11 +125,13 @@ class CpuProgram:
             if base == Base.NOTHING:
                 memory, offset = self._table(buffer), buffer.offset * tensor.itemsize
             elif base >= Base.ARRAYS:
-                memory = arrays[base - Base.ARRAYS].ravel("K").view(np.uint8)
+                array = arrays[base - Base.ARRAYS]
+                if tensor.span != range(tensor.size):  # With gaps, it is an operand as a whole.
+                    return array
+                memory = array.ravel("K").view(np.uint8)
             else:
                 memory = workspace.memory[self._private_start if base == Base.PRIVATE else 0 :]
-            dtype = numpy_dtype(tensor.dtype)
-            return np.ndarray(tensor.shape, dtype, memory, offset, tensor.byte_strides)
+            return tensor.within(memory, offset)
 
         step.function(**{k: view(v) if isinstance(v, Buffer) else v for k, v in step.arguments})
         return index + 1

@@ -9,20 +9,15 @@ from typing import Any
 
 import attrs
 
+from kernelry import problems
 from kernelry.errors import ArgumentError, ArgumentTypeError, warn_once
-from kernelry.problems import ConvProblem, Problem, conv_gradients
+from kernelry.problems import Problem
 from kernelry.problems.notation import Reader
 from kernelry.solvers import ids
 from kernelry.solvers.hookspecs import DeviceKind, Notation, PluginHooks
 from kernelry.solvers.solver import Solver, manage
 
-_BUILT_IN: tuple[type[Problem], ...] = (
-    ConvProblem,
-    conv_gradients.ConvBackwardData,
-    conv_gradients.ConvBackwardWeights,
-    conv_gradients.ConvBackwardBias,
-    conv_gradients.ConvTranspose,
-)
+_BUILT_IN = [kind for kind in vars(problems).values() if hasattr(kind, "primitive")]
 
 
 @attrs.frozen

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterable
 from random import Random
 
+import attrs
+
 from kernelry.errors import ArgumentError
 from kernelry.problems import Problem
 from kernelry.runtime.devices import device_named
@@ -84,6 +86,8 @@ def _check_results(case: Case) -> None:
     harnesses = [Harness(device, 1, "end"), Harness(device, 1, "start")]
     if device.kind == "cpu":
         harnesses += [Harness(device, 2, "end"), Harness(device, 3, "start")]
+    if case.problem.replaceable():
+        harnesses.append(attrs.evolve(harnesses[-1], in_place=True))
     ordinary, *unusual = samples_of(case.problem, case.solver.exact)
 
     first = harnesses[0].run(case, ordinary.inputs)
@@ -93,7 +97,7 @@ def _check_results(case: Case) -> None:
         again = harness.run(case, ordinary.inputs)
         if any(again[name].tobytes() != first[name].tobytes() for name in first):
             where = f"{harness.threads} threads" if harness.threads > 1 else "a second run"
-            raise Fault(f"its bits changed on {where}")
+            raise Fault(f"its bits changed {'in place' if harness.in_place else 'on ' + where}")
     # An outlier that such a solver never mixes in, as in a residual, leaves its usual error.
     slack = 0 if case.solver.exact else 2 * ordinary.error(first)
     for sample, harness in zip(unusual, itertools.cycle(harnesses)):

@@ -1,5 +1,7 @@
 """Draws problems that a solver accepts, however few those are."""
 
+import importlib
+import pkgutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from random import Random
@@ -8,10 +10,14 @@ from typing import Any
 from kernelry.errors import ArgumentError
 from kernelry.problems import Problem
 from kernelry.solvers.solver import Solver
-from kernelry.testing import conv_traits
+from kernelry.testing import traits as all_traits
 from kernelry.tuning.choose import context_for
 
-_TRAITS = dict.fromkeys(conv_traits.PRIMITIVES, conv_traits)
+_MODULES = [
+    importlib.import_module(module.name)
+    for module in pkgutil.iter_modules(all_traits.__path__, f"{all_traits.__name__}.")
+]
+_TRAITS = {primitive: module for module in _MODULES for primitive in module.PRIMITIVES}
 _MOST_TRIES = 20_000
 
 

@@ -13,9 +13,7 @@ from kernelry.solvers import Buffer, NativeStep
 from kernelry.solvers.buffers import Kind
 from kernelry.solvers.solution import Step, buffers_of, sizes_of
 from kernelry.testing.cases import Case
-from kernelry.testing.fences import Edge, fenced
-
-_NAN_BYTE = 0xFF  # These make a NaN of every floating-point type.
+from kernelry.testing.fences import NAN_BYTE, Edge, fenced, surroundings_changed
 
 
 class Fault(Exception):
@@ -28,20 +26,29 @@ class Harness:
     threads: int
     edge: Edge
 
+    in_place: bool = False
+    """Whether outputs take the memory of inputs, where the problem allows it."""
+
     def run(self, case: Case, inputs: Arrays) -> dict[str, np.ndarray]:
         """The outputs. Only a CPU's arrays are fenced."""
         problem, solution = case.problem, case.solution(self.threads)
         given = {name: self._place(inputs[name], t) for name, t in problem.inputs.items()}
         outputs = {name: self._place(t.blank(), t) for name, t in problem.outputs.items()}
+        replaced = dict(problem.replaceable() if self.in_place else ())
+        for output, name in replaced.items():
+            outputs[output] = outputs[name] = given.pop(name)
         steps = solution.prepare + solution.steps
         if case.prepared and solution.prepare:
             constants = {name: given[name] for name in problem.constants if name in given}
             sizes = sizes_of(solution.prepare, Kind.PACKED)
-            packed = {name: self._bytes(np.full(size, _NAN_BYTE)) for name, size in sizes.items()}
+            packed = {name: self._bytes(np.full(size, NAN_BYTE)) for name, size in sizes.items()}
             self._execute(solution.prepare, constants, packed)
             steps, given = solution.steps, given | packed
         self._execute(steps, given, outputs)
-        return {name: self.device.download(array) for name, array in outputs.items()}
+        for name, array in outputs.items():
+            if self.device.kind == "cpu" and surroundings_changed(array):
+                raise Fault(f"it wrote outside the elements of {name}")
+        return {name: self.device.download(outputs[name]) for name in problem.outputs}
 
     def _place(self, values: np.ndarray, tensor: Tensor) -> Any:
         if self.device.kind == "cpu":
@@ -58,7 +65,7 @@ class Harness:
         arrays = {**read, **written}
         for name, size in sizes_of(steps, Kind.SHARED, Kind.PACKED).items():
             if name not in arrays:
-                content = contents.get(name, np.full(size, _NAN_BYTE, np.uint8))
+                content = contents.get(name, np.full(size, NAN_BYTE, np.uint8))
                 arrays[name] = self._bytes(content)
         before = {name: self.device.download(array).tobytes() for name, array in read.items()}
         self.device.link(steps, list(arrays), self.threads)(tuple(arrays.values()))

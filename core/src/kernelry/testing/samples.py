@@ -3,6 +3,7 @@
 import functools
 import math
 import zlib
+from typing import Any
 
 import attrs
 import ml_dtypes
@@ -29,10 +30,10 @@ class Sample:
         for name, expected in self.expected.items():
             with np.errstate(all="ignore"):
                 found, rounded = outputs[name], expected.astype(outputs[name].dtype)
-                tiny = 0 if _is_whole(found) else float(ml_dtypes.finfo(found.dtype).tiny)
-                close = (
-                    abs(found.astype(np.float64) - expected) <= self.allowed[name] + tiny + slack
-                )
+                allowed: Any = 0
+                if not _is_whole(found):
+                    allowed = self.allowed[name] + float(ml_dtypes.finfo(found.dtype).tiny) + slack
+                close = abs(found.astype(np.float64) - expected) <= allowed
                 wrong = ~(close | (found == rounded) | (np.isnan(found) & np.isnan(expected)))
             if wrong.any():
                 at = tuple(np.argwhere(wrong)[0].tolist())
@@ -47,7 +48,8 @@ class Sample:
 def samples_of(problem: Problem, exact: bool) -> list[Sample]:
     """Ordinary data, and then the same with each kind of outlier. They follow from the problem."""
     random = np.random.default_rng(zlib.crc32(str(problem).encode()))
-    inputs = problem.sample(random)
+    values = problem.sample(random)
+    inputs = {name: tensor.holding(values[name]) for name, tensor in problem.inputs.items()}
     expected = problem.reference(inputs)
     # Scaled like that, outputs are about 1, unless they are few and their terms cancel.
     allowed = {
@@ -73,7 +75,7 @@ def _with_outlier(
     others = np.delete(array.astype(np.float64), np.ravel_multi_index(at, array.shape))
     with np.errstate(over="ignore"):
         array[at] = factor * abs(others).mean() * random.choice([-1, 1])
-    inputs = {**ordinary, name: array}
+    inputs = {**ordinary, name: problem.inputs[name].holding(array)}
     expected, yardstick = problem.reference(inputs), problem.yardstick(inputs)
     # An activation has a rounding error of its own, and may make a number of an infinity.
     allowed = {

@@ -21,7 +21,7 @@ _SPREAD = 2.0  # of the sums: wide enough to reach an activation's bends, too na
 def check_room(problem: Problem, device: Device) -> None:
     """Refuse a problem whose arrays, or whose float64 reference, cannot fit."""
     inputs, outputs = problem.inputs.values(), problem.outputs.values()
-    arrays = sum(t.nbytes for t in inputs) + 2 * sum(t.nbytes for t in outputs)
+    arrays = sum(t.span_bytes for t in inputs) + 2 * sum(t.span_bytes for t in outputs)
     device.check_room(str(problem), arrays)
     reference = 16 * sum(t.size for t in inputs) + 24 * sum(t.size for t in outputs)
     cpu().check_room(f"checking {problem}", reference + (arrays if device is cpu() else 0))
@@ -31,7 +31,8 @@ class Bench:
     def __init__(self, problem: Problem, device: Device) -> None:
         check_room(problem, device)
         self._problem, self._device = problem, device
-        self._values = problem.sample(np.random.default_rng(0), _SPREAD)
+        values = problem.sample(np.random.default_rng(0), _SPREAD)
+        self._values = {name: t.holding(values[name]) for name, t in problem.inputs.items()}
         self._expected = problem.reference(self._values)
         self._largest = {name: _largest(array) for name, array in self._expected.items()}
         self._inputs = {n: device.upload(self._values[n], t) for n, t in problem.inputs.items()}
@@ -60,6 +61,8 @@ class Bench:
             error = _largest(device.download(self._outputs[name]).astype(np.float64) - expected)
             if not math.isfinite(error):
                 raise SolverError(f"it left NaN or infinity in {name}, or did not write all of it")
+            if error and self._problem.outputs[name].is_whole:
+                raise SolverError(f"wrong result: {name} is off by {error:.0f}")
             if error > tolerance * self._largest[name]:
                 scale = max(self._largest[name], self._sums[name])
                 if error > tolerance * scale:

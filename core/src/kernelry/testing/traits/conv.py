@@ -1,8 +1,7 @@
-"""Random convolutions, as traits that can each be drawn again while the others stay."""
+"""Random convolutions and their gradients."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from random import Random
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -16,9 +15,8 @@ from kernelry.problems import (
     Problem,
 )
 from kernelry.problems.activations import ACTIVATIONS
-from kernelry.problems.integers import BYTES
-
-Draw = Callable[[Random], Any]
+from kernelry.problems.dtypes import BYTES
+from kernelry.testing.traits import Draw, for_axes, pick
 
 PRIMITIVES = "conv", "conv_backward_data", "conv_backward_weights", "conv_backward_bias"
 
@@ -28,22 +26,7 @@ _MOST_GATHERED = 1 << 20
 _MOST_WEIGHTS = 1 << 19
 
 
-def _pick(*choices: tuple[int, Sequence[Any]]) -> Draw:
-    """One of the sequences, by its weight, and then any of its values."""
-    weights, sequences = zip(*choices)
-    return lambda random: random.choice(random.choices(sequences, weights)[0])
-
-
-def _axes(draw: Draw, alike: float) -> Draw:
-    """A value for each of three axes; with the chance `alike`, the same one."""
-
-    def draw_axes(random: Random) -> list[Any]:
-        return [draw(random)] * 3 if random.random() < alike else [draw(random) for _ in range(3)]
-
-    return draw_axes
-
-
-_CHANNELS = _pick(
+_CHANNELS = pick(
     (2, [1]),
     (3, range(2, 9)),
     (2, [8, 16, 32, 48, 64, 128]),
@@ -56,9 +39,9 @@ _WIDE = [(9, 0), (1, 12), (20, 19)]
 _CROPPING = [(-1, 0), (2, -3), (-5, -2)]
 
 TRAITS: dict[str, Draw] = {
-    "rank": _pick((1, [1, 3]), (2, [2])),
-    "batch": _pick((3, [1]), (2, [2, 3, 5])),
-    "groups": _pick((5, [1]), (2, [2, 3, 4, 5]), (1, [8, 16, 32, 64]), (2, range(6, 150))),
+    "rank": pick((1, [1, 3]), (2, [2])),
+    "batch": pick((3, [1]), (2, [2, 3, 5])),
+    "groups": pick((5, [1]), (2, [2, 3, 4, 5]), (1, [8, 16, 32, 64]), (2, range(6, 150))),
     # Of one group: depthwise with a multiplier, as many filters as channels, or any two numbers.
     "widths": lambda random: random.choices(
         [
@@ -68,27 +51,29 @@ TRAITS: dict[str, Draw] = {
         ],
         [2, 1, 7],
     )[0],
-    "output": _axes(_pick((1, [1, 2]), (4, range(3, 20)), (3, range(20, 70)), (1, [131, 700])), 0),
-    "window": _axes(_pick((5, [3]), (2, [1]), (2, [2, 4, 5, 7]), (1, [5, 6, 9, 11])), 0.7),
-    "stride": _axes(_pick((6, [1]), (3, [2]), (1, [3, 4, 5])), 0.7),
-    "dilation": _axes(_pick((3, [1]), (1, [2, 2, 3, 5])), 0.7),
-    "padding": _axes(
-        _pick((3, [(0, 0)]), (3, [(1, 1)]), (3, _UNEVEN), (1, _WIDE), (1, _CROPPING)), 0.7
+    "output": for_axes(
+        pick((1, [1, 2]), (4, range(3, 20)), (3, range(20, 70)), (1, [131, 700])), 0
     ),
-    "unread": _axes(_pick((1, range(5))), 0),  # what a stride leaves over at the end of x
-    "bias": _pick((1, [False, True])),
+    "window": for_axes(pick((5, [3]), (2, [1]), (2, [2, 4, 5, 7]), (1, [5, 6, 9, 11])), 0.7),
+    "stride": for_axes(pick((6, [1]), (3, [2]), (1, [3, 4, 5])), 0.7),
+    "dilation": for_axes(pick((3, [1]), (1, [2, 2, 3, 5])), 0.7),
+    "padding": for_axes(
+        pick((3, [(0, 0)]), (3, [(1, 1)]), (3, _UNEVEN), (1, _WIDE), (1, _CROPPING)), 0.7
+    ),
+    "unread": for_axes(pick((1, range(5))), 0),  # what a stride leaves over at the end of x
+    "bias": pick((1, [False, True])),
     # Each activation and type needs kernels of its own, so most problems have the usual ones.
-    "activation": _pick((8, [None]), (1, ["relu"]), (1, list(ACTIVATIONS))),
-    "dtype": _pick((3, ["float32"]), (1, ["float64", "float16", "bfloat16", *BYTES])),
+    "activation": pick((8, [None]), (1, ["relu"]), (1, list(ACTIVATIONS))),
+    "dtype": pick((3, ["float32"]), (1, ["float64", "float16", "bfloat16", *BYTES])),
     "integers": lambda random: Integers(
         random.choice(["int8", *BYTES]),
         random.choice(["int32", *BYTES]),
         x_zero=random.random() < 0.6,
         w_zero=random.random() < 0.3,
     ),
-    "residual": _pick((6, [False]), (1, [True])),
-    "channels_last": _pick((1, [False, True])),
-    "w_channels_last": _pick((2, [False]), (1, [True])),
+    "residual": pick((6, [False]), (1, [True])),
+    "channels_last": pick((1, [False, True])),
+    "w_channels_last": pick((2, [False]), (1, [True])),
 }
 
 

@@ -1,0 +1,10 @@
+"""Softmax, log-softmax and layer normalisation, with their gradients."""
+
+from pathlib import Path
+
+from kernelry.solvers import hookimpl
+
+
+@hookimpl
+def get_manifest() -> Path:
+    return Path(__file__).with_name("ids.toml")

@@ -1,0 +1,10 @@
+"""Nearest and linear resampling, with its gradient."""
+
+from pathlib import Path
+
+from kernelry.solvers import hookimpl
+
+
+@hookimpl
+def get_manifest() -> Path:
+    return Path(__file__).with_name("ids.toml")
