@@ -15,7 +15,10 @@ from kernelry.ops.conv_gradients import (
     conv_transpose_backward_data,
     conv_transpose_backward_weights,
 )
+from kernelry.ops.layer_norm import layer_norm, layer_norm_backward
 from kernelry.ops.quantization import Quantization
+from kernelry.ops.reduction import reduce
+from kernelry.ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from kernelry.runtime.threads import get_num_threads, set_num_threads
 from kernelry.solvers import registry as _registry
 
@@ -43,7 +46,14 @@ __all__ = [
     "explain",
     "find",
     "get_num_threads",
+    "layer_norm",
+    "layer_norm_backward",
+    "log_softmax",
+    "log_softmax_backward",
+    "reduce",
     "set_num_threads",
+    "softmax",
+    "softmax_backward",
     "solvers",
     "tune",
 ]

@@ -9,7 +9,10 @@ from kernelry.problems.conv_gradients import (
     ConvTranspose,
 )
 from kernelry.problems.integers import Integers
+from kernelry.problems.layer_norm import LayerNorm, LayerNormBackward
 from kernelry.problems.operation import Operation
+from kernelry.problems.reduction import Reduce
+from kernelry.problems.softmax import LogSoftmax, LogSoftmaxBackward, Softmax, SoftmaxBackward
 from kernelry.problems.tensor import Tensor
 
 __all__ = [
@@ -19,7 +22,14 @@ __all__ = [
     "ConvProblem",
     "ConvTranspose",
     "Integers",
+    "LayerNorm",
+    "LayerNormBackward",
+    "LogSoftmax",
+    "LogSoftmaxBackward",
     "Operation",
     "Problem",
+    "Reduce",
+    "Softmax",
+    "SoftmaxBackward",
     "Tensor",
 ]

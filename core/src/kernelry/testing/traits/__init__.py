@@ -60,7 +60,7 @@ def shape_of(traits: Mapping[str, Any], rank: int, most: int = MOST_ELEMENTS) ->
 
 
 def operation(
-    kind: type[AnyOperation], traits: Mapping[str, Any], device: str, **fields: Any
+    kind: type[AnyOperation], traits: Mapping[str, Any], device: str, /, **fields: Any
 ) -> AnyOperation:
     """The problem with those fields, and with the traits' type, layout and odd strides."""
     random = Random(traits["seed"])
