@@ -16,6 +16,22 @@ from kernelry.ops.conv_gradients import (
     conv_transpose_backward_weights,
 )
 from kernelry.ops.layer_norm import layer_norm, layer_norm_backward
+from kernelry.ops.pool import (
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    avg_pool,
+    global_avg_pool,
+    global_max_pool,
+    max_pool,
+)
+from kernelry.ops.pool_gradients import (
+    adaptive_avg_pool_backward,
+    adaptive_max_pool_backward,
+    avg_pool_backward,
+    global_avg_pool_backward,
+    global_max_pool_backward,
+    max_pool_backward,
+)
 from kernelry.ops.quantization import Quantization
 from kernelry.ops.reduction import reduce
 from kernelry.ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
@@ -36,6 +52,12 @@ __all__ = [
     "KernelryError",
     "KernelryWarning",
     "Quantization",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
+    "avg_pool",
+    "avg_pool_backward",
     "conv",
     "conv_backward_bias",
     "conv_backward_data",
@@ -46,10 +68,16 @@ __all__ = [
     "explain",
     "find",
     "get_num_threads",
+    "global_avg_pool",
+    "global_avg_pool_backward",
+    "global_max_pool",
+    "global_max_pool_backward",
     "layer_norm",
     "layer_norm_backward",
     "log_softmax",
     "log_softmax_backward",
+    "max_pool",
+    "max_pool_backward",
     "reduce",
     "set_num_threads",
     "softmax",

@@ -11,6 +11,7 @@ from kernelry.problems.conv_gradients import (
 from kernelry.problems.integers import Integers
 from kernelry.problems.layer_norm import LayerNorm, LayerNormBackward
 from kernelry.problems.operation import Operation
+from kernelry.problems.pool import Pool, PoolBackward
 from kernelry.problems.reduction import Reduce
 from kernelry.problems.softmax import LogSoftmax, LogSoftmaxBackward, Softmax, SoftmaxBackward
 from kernelry.problems.tensor import Tensor
@@ -27,6 +28,8 @@ __all__ = [
     "LogSoftmax",
     "LogSoftmaxBackward",
     "Operation",
+    "Pool",
+    "PoolBackward",
     "Problem",
     "Reduce",
     "Softmax",
