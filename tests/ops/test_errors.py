@@ -54,7 +54,11 @@ BAD_CALLS = [
     ({"x": X.astype("float64")}, TypeError, "w is float32, but .* float64"),
     ({"x": X.astype("complex64")}, TypeError, "complex64"),
     ({"x": X[:0], "solver": "fastest"}, ValueError, "not installed"),
-    ({"stride": 3, "solver": "winograd"}, ValueError, "winograd.*stride"),
+    (
+        {"stride": 3, "solver": "winograd", "out": np.full((1, 6, 2, 2), 7, "f")},
+        ValueError,
+        "winograd.*stride",
+    ),
     ({"out": np.full((1, 6, 6, 5), 7, "f")}, ValueError, r"out has shape.*\(1, 6, 6, 6\)"),
     ({"out": np.full((1, 6, 6, 6), 7.0)}, TypeError, "out is float64"),
     ({"out": np.broadcast_to(np.float32(7), (1, 6, 6, 6))}, ValueError, "out is read-only"),
@@ -64,7 +68,7 @@ BAD_CALLS = [
 
 @pytest.fixture
 def no_kernel_runs(monkeypatch):
-    monkeypatch.setattr(CpuProgram, "run", lambda *_: pytest.fail("a kernel ran"))
+    monkeypatch.setattr(CpuProgram, "callable", lambda _: lambda _: pytest.fail("a kernel ran"))
 
 
 @pytest.mark.parametrize(("changes", "kind", "message"), BAD_LAYERS + BAD_CALLS)

@@ -7,8 +7,9 @@ import pytest
 import kernelry as kr
 from convolving import assert_close, line, normal, reference
 from kernelry.problems import ConvProblem
-from kernelry.runtime import machine_code, program
+from kernelry.runtime import machine_code
 from kernelry.runtime.loading import load, load_prepared
+from kernelry.runtime.natives import natives
 from kernelry.solvers import (
     Kernel,
     NativeStep,
@@ -33,12 +34,8 @@ IN, OUT = operand("x", X), operand("y", X)
 
 @pytest.fixture
 def native_calls(monkeypatch):
-    calls, entry = [], program.Entry
-
-    def counting(address):
-        return lambda *words: calls.append(words) or entry(address)(*words)
-
-    monkeypatch.setattr(program, "Entry", counting)
+    calls, run = [], natives.run
+    monkeypatch.setattr(natives, "run", lambda *words: calls.append(words) or run(*words))
     return calls
 
 

@@ -1,14 +1,15 @@
 """A planned call: what every operator does with its arrays once the problem is known."""
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.ops.arrays import adopt, mark_written
 from kernelry.problems import Problem, Tensor
-from kernelry.runtime.device import Program
+from kernelry.runtime.device import Device, Program
 from kernelry.runtime.loading import load, load_prepared
 from kernelry.runtime.memo import Memo, fingerprint
+from kernelry.runtime.natives import natives
 from kernelry.solvers import PythonStep, Solution, operands
 from kernelry.tuning.choose import context_for, named_solvers, serve
 
@@ -31,23 +32,34 @@ def call(
     descriptions by name, and says what the problem is. `names` has the problem's names for arrays
     that it calls otherwise. Several results make a tuple, and `out` is for the first.
     """
+    if planned := _calls.get((pose, natives.key(given, out, options, solver))):
+        return planned.run(given, given, out)
     device: Any = None
-    arrays, key = [], [pose, fingerprint(options, solver), *given]
+    adopted = {}
     for name, array in given.items():
-        device, data = adopt(name, array, device)
-        arrays.append(data)
-        key.append(device.signature(data))
-    if out is not None:
-        key.append(device.signature(target := adopt("out", out, device)[1]))
-    planned = _calls.get(known := (device, *key))
+        device, adopted[name] = adopt(name, array, device)
+    target = None if out is None else adopt("out", out, device)[1]
+    key = pose, key_of(device, adopted, target, options, solver)
+    planned = _calls.get(key)
     if planned is None:
-        tensors = dict(zip(given, map(device.describe, arrays)))
+        tensors = {name: device.describe(array) for name, array in adopted.items()}
         problem = pose(device.name, *options, **tensors)
         inputs = {names.get(name, name): tensor for name, tensor in tensors.items()}
         check_inputs(tensors, [problem.inputs[name] for name in inputs])
         planned = Call(problem, inputs, solver, None if out is None else device.describe(target))
-        _calls.remember(known, planned)
-    return planned.run(tuple(arrays), tuple(given.values()), out)
+        _calls.remember(key, planned)
+    return planned.run(adopted, given, out)
+
+
+def key_of(device: Device, arrays: Mapping[str, Any], out: Any, *options: Any) -> Hashable:
+    """Equal only for calls that can share a plan. The arrays are the device's own."""
+    return natives.key(arrays, out, *options) or (
+        device,
+        fingerprint(*options),
+        *arrays,
+        *map(device.signature, arrays.values()),
+        None if out is None else device.signature(out),
+    )
 
 
 def present(**arrays: Any) -> dict[str, Any]:
@@ -109,7 +121,8 @@ class Call:
             _Target(problem, name, found[name], places.get(name), inputs) for name in found
         ]
         self._returned = [at for at, name in enumerate(problem.outputs) if name not in places]
-        self._plain = len(problem.outputs) == 1 and not found
+        self._plain = len(problem.outputs) == 1 and not found and not self._copied
+        self._allocate, self._first = self._allocators[0], next(iter(inputs))
         names = [*problem.outputs, *inputs]
 
         def link(solution: Solution) -> Program:
@@ -123,17 +136,17 @@ class Call:
             fill = PythonStep(problem.fill_empty, operands(problem))
             self._program = link(Solution([fill] * any(t.size for t in problem.outputs.values())))
 
-    def run(self, inputs: tuple[Any, ...], given: tuple[Any, ...], out: Any) -> Any:
-        """`inputs` are the device's own views of the arrays `given`."""
-        device = self._device
-        dense = inputs if self._copied is None else tuple(map(self._dense, inputs, self._copied))
+    def run(self, arrays: Mapping[str, Any], given: Mapping[str, Any], out: Any) -> Any:
+        """`arrays` are the device's own views of those `given`."""
         if self._plain:
-            result = self._allocators[0]()
-            self._program((result, *dense))
-            return result if given[0] is inputs[0] else device.restore(result, given[0])
-        results = self._run_into(inputs, dense, given, out)
-        if given[0] is not inputs[0]:
-            results = [device.restore(result, given[0]) for result in results]
+            result = self._allocate()
+            self._program((result, *arrays.values()))
+            return result if given is arrays else self._device.restore(result, given[self._first])
+        inputs = tuple(arrays.values())
+        dense = inputs if self._copied is None else tuple(map(self._dense, inputs, self._copied))
+        results = self._run_into(inputs, dense, tuple(given.values()), out)
+        if given is not arrays:
+            results = [self._device.restore(result, given[self._first]) for result in results]
         if out is not None:
             results[0] = out
         return tuple(results) if len(results) > 1 else results[0]

@@ -6,12 +6,13 @@ from typing import Any
 
 from kernelry.errors import ArgumentTypeError
 from kernelry.ops.arrays import adopt, copy_of
-from kernelry.ops.call import Call, SolverName, call, check_inputs
+from kernelry.ops.call import Call, SolverName, call, check_inputs, key_of
 from kernelry.ops.quantization import Quantization
 from kernelry.problems import ConvProblem, Integers, Tensor
 from kernelry.problems.conv_rules import check_layer
 from kernelry.problems.dtypes import BYTES
 from kernelry.runtime.memo import Memo
+from kernelry.runtime.natives import natives
 from kernelry.tuning.choose import named_solvers
 
 
@@ -96,20 +97,17 @@ class Conv:
         self._packings: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 
     def __call__(self, x: Any, out: Any = None, *, residual: Any = None) -> Any:
-        device, data = adopt("x", x, self._device)
-        arrays: tuple[Any, ...] = (data,)
-        key = device.signature(data)
-        if residual is not None:
-            arrays += (adopt("residual", residual, device)[1],)
-            key += device.signature(arrays[1])
+        given = {"x": x} if residual is None else {"x": x, "residual": residual}
+        if planned := self._calls.get(natives.key(given, out)):
+            return planned.run(given, given, out)
+        device = self._device
+        adopted = {name: adopt(name, array, device)[1] for name, array in given.items()}
         target = None if out is None else adopt("out", out, device)[1]
-        if out is not None:
-            key = key, device.signature(target)
-        planned = self._calls.get(key)
+        planned = self._calls.get(key := key_of(device, adopted, target))
         if planned is None:
-            planned = self._plan(dict(zip(("x", "residual"), arrays)), target)
+            planned = self._plan(adopted, target)
             self._calls.remember(key, planned)
-        return planned.run(arrays, (x,), out)
+        return planned.run(adopted, given, out)
 
     def _plan(self, arrays: dict[str, Any], out: Any) -> Call:
         device, constants, y_dtype = self._device, self._constants, "int32"

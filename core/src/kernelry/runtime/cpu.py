@@ -1,5 +1,6 @@
 """The CPU as a device. Its arrays are NumPy's."""
 
+import functools
 import operator
 import os
 import sys
@@ -17,14 +18,16 @@ from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime import pool
 from kernelry.runtime.device import Device, Program
 from kernelry.runtime.machine_code import Build
+from kernelry.runtime.natives import KEY
 from kernelry.runtime.program import CpuProgram
+from kernelry.runtime.recycling import WORTH_RECYCLING, recycled_bytes
 from kernelry.runtime.target import Target, current_target
 from kernelry.runtime.threads import get_num_threads
 from kernelry.runtime.workspace import ALIGNMENT, address_of
 from kernelry.solvers import NativeStep, Solution
 from kernelry.solvers.solution import Step
 
-_WORTH_ALIGNING = 1 << 13  # bytes; for less, finding the boundary takes longer than it saves
+_WORTH_ALIGNING = 1 << 15  # bytes; for less, finding the boundary takes longer than it saves
 
 
 def _cache_bytes(level: int, default: int) -> int:
@@ -90,7 +93,11 @@ class Cpu(Device):
     def allocator(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         shape, dtype, strides = tensor.shape, numpy_dtype(tensor.dtype), tensor.byte_strides
         if tensor.span == range(tensor.size) and tensor.nbytes < _WORTH_ALIGNING:
+            if tensor == Tensor.dense(shape, tensor.dtype):
+                return functools.partial(np.empty, shape, dtype)
             return lambda: np.ndarray(shape, dtype, None, 0, strides)
+        if tensor.span_bytes >= WORTH_RECYCLING:
+            return lambda: tensor.within(recycled_bytes(tensor.span_bytes))
         size, first = tensor.span_bytes + ALIGNMENT, -tensor.span.start * tensor.itemsize
 
         def allocate() -> np.ndarray:
@@ -122,7 +129,7 @@ class Cpu(Device):
     def link(self, steps: Sequence[Step], names: Sequence[str], threads: int) -> Program:
         program = CpuProgram(steps, names, threads)
         self.check_room("the workspace", program.workspace)
-        return program.run
+        return program.callable()
 
     def time(self, run: Callable[[], object], repeats: int) -> float:
         start = time.perf_counter()
@@ -135,4 +142,4 @@ class Cpu(Device):
 
         steps = [step for solution in solutions for step in solution.prepare + solution.steps]
         builds = [Build.of(s) for s in steps if isinstance(s, NativeStep) and not s.when]
-        precompile([pool.RUN, pool.SHARE, *builds])
+        precompile([KEY, pool.RUN, pool.SHARE, *builds])

@@ -7,6 +7,7 @@ nobody accepted. So a worker that is slow to wake delays nobody, and none can co
 from kernelry.runtime.records import (
     LINE,
     MOST_ARGUMENTS,
+    STACK_WORKSPACE,
     Base,
     Job,
     Mail,
@@ -31,7 +32,7 @@ from kernelry.simd import (
     staged,
     when,
 )
-from kernelry.simd.system import call, subnormals_as_zero, yield_core
+from kernelry.simd.system import call, call_python, subnormals_as_zero, yield_core
 
 _SPINS = 1000  # about 200 µs
 _WAKING_NANOSECONDS = 100_000
@@ -156,10 +157,10 @@ def _run_step(program: Pointer, step: Pointer, job: Pointer) -> None:
 def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
     """Runs steps until one needs Python, and returns its index plus one; at the end, zero.
 
-    The workspace's first word says where to go on, in the same way.
+    The workspace's first word says where to go on, in the same way. Python calls it as
+    `natives.run`.
     """
 
-    @staged
     def run(program_address: Value, arrays: Value, workspace_address: Value) -> Value:
         program, workspace = _words(program_address), _words(workspace_address)
         job = stack(LINE * (MOST_THREADS + 1), "int64")
@@ -184,4 +185,15 @@ def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
                         stopped.value = index.value
         return stopped.value
 
-    return lambda program, arrays, workspace: run(program, arrays, workspace)
+    @staged
+    def run_without_gil(arguments: Value, count: Value) -> Value:
+        given = _words(arguments)
+        program, workspace = (call_python("PyLong_AsLongLong", given[at]) for at in (0, 1))
+        own = stack(STACK_WORKSPACE // 8, "int64")
+        own[0] = 0
+        state = call_python("PyEval_SaveThread")
+        stopped = run(program, given[count - 1], select(workspace == 0, own.address, workspace))
+        call_python("PyEval_RestoreThread", state)
+        return call_python("PyLong_FromLongLong", stopped)
+
+    return lambda _, arguments, count: run_without_gil(arguments, count)

@@ -98,7 +98,7 @@ os.register_at_fork(
 _addresses: dict[Build, int] = {}
 
 
-def _immortal(owner: Any) -> Any:
+def immortal(owner: Any) -> Any:
     """Code is never freed: a worker may be in it while the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
     return owner
@@ -106,7 +106,7 @@ def _immortal(owner: Any) -> Any:
 
 @functools.cache
 def _linker() -> llvm.LLJIT:
-    return _immortal(llvm.create_lljit_compiler(current_target().machine()))
+    return immortal(llvm.create_lljit_compiler(current_target().machine()))
 
 
 def cached_code(build: Build) -> bytes:
@@ -131,7 +131,7 @@ def address(build: Build) -> int:
 def _load(code: bytes) -> int:
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     library = builder.export_symbol("entry").link(_linker(), os.urandom(8).hex())
-    return _immortal(library)["entry"]
+    return immortal(library)["entry"]
 
 
 def is_ready(build: Build) -> bool:

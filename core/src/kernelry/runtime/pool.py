@@ -17,9 +17,9 @@ Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.
 """A kernel as Python calls it, with the GIL released."""
 
 # Where a tuple has its items, and a NumPy array its address.
-_OFFSETS = {"items": tuple.__basicsize__, "data": ADDRESS_OFFSET}
-RUN = Build(Kernel("kernelry.runtime.dispatch:run_kernel", _OFFSETS))
-SHARE = Build(Kernel("kernelry.runtime.dispatch:share_kernel", _OFFSETS))
+OFFSETS = {"items": tuple.__basicsize__, "data": ADDRESS_OFFSET}
+RUN = Build(Kernel("kernelry.runtime.dispatch:run_kernel", OFFSETS))
+SHARE = Build(Kernel("kernelry.runtime.dispatch:share_kernel", OFFSETS))
 SERVE = Build(Kernel("kernelry.runtime.dispatch:serve_kernel"))
 
 _FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/self/stat

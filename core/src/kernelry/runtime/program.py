@@ -1,5 +1,6 @@
 """Links steps into records that the native dispatcher runs in one call."""
 
+import functools
 import operator
 import struct
 from collections.abc import Sequence
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from kernelry.runtime import machine_code, records
+from kernelry.runtime.device import Program
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.pool import RUN, SHARE, Entry, pool
+from kernelry.runtime.natives import natives
+from kernelry.runtime.pool import SHARE, pool
 from kernelry.runtime.records import LINE, MOST_ARGUMENTS, Base
 from kernelry.runtime.workspace import (
     ALIGNMENT,
@@ -57,7 +60,7 @@ class CpuProgram:
         header += [counters_end // 8 - LINE, self._private_start, stride]
         self._words = np.array(header + [word for row in rows for word in row], np.int64)
         self._address = address_of(self._words)
-        self._entry = Entry(machine_code.address(RUN))
+        self._entry = natives.run
         pool.provide(self._threads)
 
     def _record(self, index: int, threads: int) -> list[int]:
@@ -102,12 +105,19 @@ class CpuProgram:
             memory[:] = np.frombuffer(buffer.content, np.uint8)
         return self._tables[buffer.content]
 
+    def callable(self) -> Program:
+        """`run`, or for small work the native call itself."""
+        direct = all(isinstance(step, NativeStep) and not step.when for step in self._steps)
+        if direct and self._threads == 1 and self.workspace <= records.STACK_WORKSPACE:
+            return functools.partial(self._entry, self._address, 0, self)  # It keeps this alive.
+        return self.run
+
     def run(self, arrays: tuple[np.ndarray, ...]) -> None:
         """`arrays` must be a tuple of NumPy arrays that are as the steps' buffers describe."""
         if pool.threads < self._threads:  # after a fork
             pool.provide(self._threads)
         workspace = borrow(self.workspace)
-        while stopped := self._entry(self._address, id(arrays), workspace.address):
+        while stopped := self._entry(self._address, workspace.address, arrays):
             resume = self._step_in_python(stopped - 1, arrays, workspace)
             workspace.memory[:8].view(np.int64)[0] = resume + 1
         give_back(workspace)

@@ -7,6 +7,9 @@ LINE = 16
 
 MOST_ARGUMENTS = 128
 
+STACK_WORKSPACE = 16 << 10
+"""The bytes that a run can have on its own stack."""
+
 
 class Program(IntEnum):
     """A program's header. Its steps follow."""

@@ -8,7 +8,7 @@ ALIGNMENT = 64
 ADDRESS_OFFSET = object.__basicsize__
 """Where a NumPy array keeps its data's address. NumPy's C interface fixes that."""
 
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _MOST_KEPT = 256 << 20
 
 
@@ -34,8 +34,8 @@ class Workspace:
 
     def __init__(self, size: int) -> None:
         # On whole huge pages, which NumPy asks for, cache blocks do not collide in L2 by chance.
-        self.size = round_up(size, _HUGE_PAGE)
-        self.memory = aligned_bytes(self.size, _HUGE_PAGE)
+        self.size = round_up(size, HUGE_PAGE)
+        self.memory = aligned_bytes(self.size, HUGE_PAGE)
         self.memory[:ALIGNMENT] = 0
         self.address = address_of(self.memory)
 

@@ -20,6 +20,11 @@ def call(address: Value, *words: Operand) -> Value:
     return Value(builder().call(function, [as_value(word).ir for word in words]))
 
 
+def call_python(name: str, *words: Operand) -> Value:
+    """Call a function of Python's C interface, which only a thread that has the GIL may."""
+    return Value(call_named(name, TYPES["int64"], *(as_value(word).ir for word in words)))
+
+
 def yield_core() -> None:
     """Unlike a `pause`, this is portable, and leaves the core to a thread that has work."""
     call_named("sched_yield", TYPES["int32"])
