@@ -38,8 +38,8 @@ def best_times(contestants, pause=0.0, rivals=1):
     return best
 
 
-def summary(ratios):
+def summary(ratios, unit="layers"):
     """`ratios` maps each layer to the peer's time over ours."""
     worst = min(ratios, key=ratios.get)
     mean = statistics.geometric_mean(ratios.values())
-    return f"{len(ratios):4} layers  mean {mean:5.2f}x  worst {ratios[worst]:5.2f}x  {worst}"
+    return f"{len(ratios):4} {unit}  mean {mean:5.2f}x  worst {ratios[worst]:5.2f}x  {worst}"

@@ -1,0 +1,1 @@
+"""Every operator but convolution, beside PyTorch and beside a copy of its bytes."""
