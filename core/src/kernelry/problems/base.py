@@ -34,6 +34,9 @@ class Problem(abc.ABC):
     updates: ClassVar[Mapping[str, str]] = {}
     """The outputs that a call does not return, and the input that it writes each to."""
 
+    keeps_subnormals: ClassVar[bool] = False
+    """Otherwise they count as zero, as suits sums of products, which they would slow down."""
+
     device: str
     """A kind of device, perhaps with an index: "cpu", "cuda", "cuda:1"."""
 

@@ -49,6 +49,8 @@ class Operation(Problem):
     Its arrays are dense in `layout`, except those in `strides`; those make the extra "strides".
     """
 
+    keeps_subnormals: ClassVar[bool] = True
+
     served: ClassVar[tuple[str, ...]] = dtypes.FLOATS
     """The values that `dtype` may have."""
 

@@ -71,7 +71,7 @@ def share_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
         with when(job[Job.THREAD_NUMBER] != 0):
             number.value = call(job[Job.THREAD_NUMBER]) & 0xFFFFFFFF
         step, threads, thread = _words(job[Job.STEP]), job[Job.THREADS], number.value
-        with when(thread < threads), subnormals_as_zero():
+        with when(thread < threads), subnormals_as_zero(step[Step.FLUSH]):
             arguments, pairs = stack(MOST_ARGUMENTS, "int64"), _words(step[Step.WORDS]) + 2
             for at in loop(step[Step.WORD_COUNT]):
                 arguments[at] = _resolve(job, pairs + 2 * at, thread, items, data)

@@ -79,8 +79,9 @@ class CpuProgram:
                 max(1, min(threads, step.tasks, int(seconds / _SECONDS_PER_THREAD))),
                 int(seconds * 1e9),
             ]
+        flush = isinstance(step, NativeStep) and not step.keeps_subnormals
         self._held.append(np.array([self._pair(value, index) for value in values], np.int64))
-        return [*record, len(values) - 1, address_of(self._held[-1])]
+        return [*record, len(values) - 1, address_of(self._held[-1]), flush]
 
     def _pair(self, value: Any, index: int) -> tuple[int, int]:
         """An argument as a number and the `Base` that is added to it."""

@@ -31,7 +31,8 @@ class Step(IntEnum):
     NANOSECONDS = 3
     WORD_COUNT = 4
     WORDS = 5  # the address of (value, base) pairs: the condition first, then the arguments
-    SIZE = 6
+    FLUSH = 6  # whether subnormal numbers count as zero
+    SIZE = 7
 
 
 class Base(IntEnum):

@@ -31,19 +31,19 @@ def yield_core() -> None:
 
 
 @contextlib.contextmanager
-def subnormals_as_zero() -> Iterator[None]:
-    """Some processors are a hundred times slower on subnormals. The thread's mode is restored."""
+def subnormals_as_zero(wanted: Value) -> Iterator[None]:
+    """If `wanted` is 1: some processors are a hundred times slower on them. It ends here."""
     if target().is_x86:
         modes = stack(2, "int32")
         old, new = (builder().bitcast((modes + at).ir, BYTES) for at in (0, 1))
         call_named("llvm.x86.sse.stmxcsr", ir.VoidType(), old)
-        modes[1] = modes[0] | _X86_FLUSH_AND_READ_AS_ZERO
+        modes[1] = modes[0] | wanted.to("int32") * _X86_FLUSH_AND_READ_AS_ZERO
         call_named("llvm.x86.sse.ldmxcsr", ir.VoidType(), new)
         yield
         call_named("llvm.x86.sse.ldmxcsr", ir.VoidType(), old)
     elif target().triple.startswith(("aarch64", "arm64")):
         mode = Value(call_named("llvm.aarch64.get.fpcr", TYPES["int64"]))
-        call_named("llvm.aarch64.set.fpcr", ir.VoidType(), (mode | _ARM_FLUSH).ir)
+        call_named("llvm.aarch64.set.fpcr", ir.VoidType(), (mode | wanted * _ARM_FLUSH).ir)
         yield
         call_named("llvm.aarch64.set.fpcr", ir.VoidType(), mode.ir)
     else:

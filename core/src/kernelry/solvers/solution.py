@@ -43,6 +43,9 @@ class NativeStep:
     seconds: float = attrs.field(default=1.0, eq=False)
     when: Buffer | None = None
 
+    keeps_subnormals: bool = False
+    """Otherwise they count as zero. It is set for every step of a problem that keeps them."""
+
 
 @attrs.frozen
 class PythonStep:
@@ -116,6 +119,14 @@ class Solution:
             return attrs.evolve(step, arguments=arguments, when=step.when and function(step.when))
 
         return type(self)(map(mapped, self.steps), map(mapped, self.prepare))
+
+    def keeping_subnormals(self) -> Self:
+        def keeping(step: Step) -> Step:
+            if isinstance(step, NativeStep):
+                return attrs.evolve(step, keeps_subnormals=True)
+            return step
+
+        return type(self)(map(keeping, self.steps), map(keeping, self.prepare))
 
     def only_if(self, flag: Buffer) -> Self:
         """This solution as a fallback: it prepares and runs only when the flag is raised."""

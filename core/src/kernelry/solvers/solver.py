@@ -143,9 +143,10 @@ class Solver:
         return self._call("search", _config, problem=problem, context=context, measure=measure)
 
     def solution(self, problem: Problem, context: Context, config: Any) -> Solution:
-        return self._call(
+        solution = self._call(
             "get_solution", _solution, problem=problem, context=context, config=config
         )
+        return solution.keeping_subnormals() if problem.keeps_subnormals else solution
 
     def workspace(self, problem: Problem, context: Context, config: Any, solution: Solution) -> int:
         return self._call(
