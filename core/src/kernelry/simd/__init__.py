@@ -6,7 +6,7 @@ for registers, and each operation on those becomes an instruction. Python's own 
 therefore unroll and specialise, while `loop`, `when` and `branch` happen at run time.
 """
 
-from kernelry.simd.activations import activate
+from kernelry.simd.activations import activate, activation_gradient
 from kernelry.simd.control import Variable, branch, loop, loop_while, when
 from kernelry.simd.memory import Pointer, lane_masks, stack
 from kernelry.simd.staging import KernelFunction, outlined, staged
@@ -20,6 +20,7 @@ __all__ = [
     "Value",
     "Variable",
     "activate",
+    "activation_gradient",
     "branch",
     "constant",
     "fma",

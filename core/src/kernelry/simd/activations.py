@@ -1,33 +1,36 @@
-"""Element-wise functions, written once for every kernel that applies one. NaN stays NaN."""
+"""Element-wise functions by name, for every kernel that applies one.
 
-from collections.abc import Callable
+Kinds and parameters are those of `problems.activations.KINDS`. A parameter may be a Python number,
+which is compiled in, or a `Value` that is the same in all lanes.
+"""
 
-from kernelry.simd import maths
-from kernelry.simd.values import Value, fma, maximum, minimum, select
+from collections.abc import Mapping
 
-
-def _hardsigmoid(x: Value) -> Value:
-    return minimum(maximum(fma(x, 1 / 6, 0.5), 0), 1)
-
-
-def _gated(x: Value, gate: Value) -> Value:
-    return select(gate == 0, 0, x * gate)  # The limit at minus infinity is 0, not NaN.
+from kernelry.problems.activations import KINDS
+from kernelry.simd.formulas import FORMULAS
+from kernelry.simd.values import Operand, Value, constant
 
 
-_FUNCTIONS: dict[str, Callable[[Value], Value]] = {
-    "relu": lambda x: maximum(x, 0),
-    "relu6": lambda x: minimum(maximum(x, 0), 6),
-    "leaky_relu": lambda x: select(x < 0, 0.01 * x, x),
-    "elu": lambda x: select(x < 0, maths.expm1_of_negative(x), x),
-    "sigmoid": maths.sigmoid,
-    "hardsigmoid": _hardsigmoid,
-    "tanh": maths.tanh,
-    "softplus": lambda x: maximum(x, 0) + maths.log1p_of_fraction(maths.exp_of_negative(-abs(x))),
-    "silu": lambda x: _gated(x, maths.sigmoid(x)),
-    "hardswish": lambda x: _gated(x, _hardsigmoid(x)),
-    "gelu": lambda x: _gated(x, maths.normal_cdf(x)),
-}
+def _arguments(x: Value, kind: str, parameters: Mapping[str, Operand]) -> list[Value]:
+    return [
+        argument.to(x.dtype) if isinstance(argument, Value) else constant(argument, x.dtype)
+        for argument in KINDS[kind].arguments(parameters)
+    ]
 
 
-def activate(x: Value, activation: str | None) -> Value:
-    return _FUNCTIONS[activation](x) if activation else x
+def activate(x: Value, kind: str | None, **parameters: Operand) -> Value:
+    if not kind:
+        return x
+    return FORMULAS[KINDS[kind].formula].value(x, *_arguments(x, kind, parameters))
+
+
+def activation_gradient(
+    x: Value, dy: Value, kind: str | None, *, from_result: bool = False, **parameters: Operand
+) -> Value:
+    """dy times the slope at x; with `from_result`, at the place where the result is x."""
+    if not kind:
+        return dy
+    formula = FORMULAS[KINDS[kind].formula]
+    function = formula.from_result if from_result else formula.gradient
+    assert function, f"the gradient of {kind} does not follow from its result"
+    return function(x, dy, *_arguments(x, kind, parameters))

@@ -1,0 +1,70 @@
+"""Instructions of AVX-512 on float32 that have no quick equal elsewhere."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from kernelry.simd.emitter import call_named, target
+from kernelry.simd.maths.floats import first_lane
+from kernelry.simd.values import Value, constant, ir_type, splat
+
+_LANES = 16
+_NEAREST, _DOWN, _CURRENT_ROUNDING, _QUIET = 0, 1, 4, 8
+
+TABLE = 2 * _LANES
+"""The entries of a table, which lives in two registers."""
+
+
+def serves(x: Value) -> bool:
+    return x.dtype == "float32" and target().has_masks
+
+
+def _by_registers(function: Callable[..., Value], *operands: Value) -> Value:
+    """A function of whole registers, on scalars or on vectors of any length."""
+    lanes = operands[0].lanes
+    if lanes == _LANES:
+        return function(*operands)
+    if not lanes:
+        return first_lane(function(*map(splat, operands)))
+    result = operands[0]
+    for start in range(0, lanes, _LANES):
+        own = [min(start + at, lanes - 1) for at in range(_LANES)]
+        part = function(*(operand.shuffle(own) for operand in operands))
+        placed = part.shuffle([at % _LANES for at in range(lanes)])
+        result = result.shuffle([at + lanes * (at in own) for at in range(lanes)], placed)
+    return result
+
+
+def _instruction(name: str, *operands: Value) -> Value:
+    kind = ir_type("float32", _LANES)
+    return Value(call_named(f"llvm.x86.avx512.{name}.512", kind, *(value.ir for value in operands)))
+
+
+def _in_all_lanes(name: str, first: Value, second: Value) -> Value:
+    """For an instruction that LLVM knows only with a mask."""
+    rest = first, constant(-1, "int16"), constant(_CURRENT_ROUNDING, "int32")
+    return _instruction(f"mask.{name}.ps", first, second, *rest)
+
+
+def look_up(table: Sequence[float], index: Value) -> Value:
+    """The entries that the five lowest bits of each lane name."""
+    kind = ir_type("float32", _LANES)
+    low, high = (Value(kind(list(table[at : at + _LANES]))) for at in (0, _LANES))
+    permute = functools.partial(_instruction, "vpermi2var.ps", low)
+    return _by_registers(lambda part: permute(part.view("int32"), high), index)
+
+
+def _remainder(x: Value, fraction_bits: int, rounding: int) -> Value:
+    mode = constant(fraction_bits << 4 | _QUIET | rounding, "int32")
+    return _by_registers(lambda part: _in_all_lanes("reduce", part, mode), x)
+
+
+def beyond_nearest_half(x: Value) -> Value:
+    return _remainder(x, 1, _NEAREST)
+
+
+def beyond_floor(x: Value) -> Value:
+    return _remainder(x, 0, _DOWN)
+
+
+def times_two_to_floor(x: Value, exponent: Value) -> Value:
+    return _by_registers(functools.partial(_in_all_lanes, "scalef"), x, exponent)
