@@ -1,0 +1,55 @@
+"""The formulas of normalising and of its gradient, in the terms of `simd.folds`.
+
+They hold for any offset: values are measured from a point among them before anything is squared.
+"""
+
+from collections.abc import Callable, Mapping
+
+from kernelry.simd.folds import WIDE_SUM, Pass, Scope, narrow
+from kernelry.simd.values import Value, fma, intrinsic, maximum, select
+
+
+def choose_pivot(group: Scope) -> dict[str, Value]:
+    """The start that `moments` needs. Even an outlier will do, as it raises the variance too."""
+    return {"pivot": select(group.x * 0 == 0, group.x, 0).to("float64")}
+
+
+def moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -> Pass:
+    """One pass over x. `then` gets the group, its mean and its biased variance, in float64."""
+
+    def each(v: Scope) -> dict[str, Value]:
+        distance = v.x.to("float64") - v.pivot
+        return {"distances": distance, "squares": distance * distance}
+
+    def conclude(group: Scope) -> Mapping[str, Value]:
+        count = group.count.to("float64")
+        distance = group.distances / count
+        variance = maximum(group.squares * (1 / count) - distance * distance, 0)
+        return then(group, group.pivot + distance, variance)
+
+    return Pass(each, {"distances": WIDE_SUM, "squares": WIDE_SUM}, conclude)
+
+
+def inverse_deviation(variance: Value, eps: Value) -> Value:
+    return 1 / intrinsic("sqrt", variance + eps.to(variance.dtype))
+
+
+def keep_centre(mean: Value) -> dict[str, Value]:
+    """What `centred` needs: the mean, and what it loses by being rounded to the elements' type."""
+    centre = narrow(mean)
+    if centre.dtype == mean.dtype:
+        return {"centre": centre}
+    return {"centre": centre, "centre_rest": narrow(mean - centre.to(mean.dtype))}
+
+
+def centred(v: Scope) -> Value:
+    """x less its mean."""
+    return v.x - v.centre - v.centre_rest if "centre_rest" in v else v.x - v.centre
+
+
+def through_statistics(gradient: Value, normal: Value, mean: Value, correlation: Value) -> Value:
+    """The gradient for x, short of the factor inv_std, from that for the normalised x.
+
+    `mean` is the group's mean of `gradient`, and `correlation` that of `gradient * normal`.
+    """
+    return fma(-normal, correlation, gradient - mean)
