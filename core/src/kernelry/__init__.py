@@ -6,6 +6,8 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, KernelryError, KernelryWarning
+from kernelry.ops.arithmetic import binary, prelu, sum
+from kernelry.ops.copies import concat, dequantize, quantize, reorder, shuffle
 from kernelry.ops.conv import Conv, conv
 from kernelry.ops.conv_gradients import (
     conv_backward_bias,
@@ -46,6 +48,14 @@ if TYPE_CHECKING:
 
 
 __all__ = [
+    "binary",
+    "concat",
+    "dequantize",
+    "prelu",
+    "quantize",
+    "reorder",
+    "shuffle",
+    "sum",
     "ArgumentError",
     "ArgumentTypeError",
     "Conv",

@@ -1,5 +1,9 @@
 """What is asked: frozen, validated descriptions of an operation, without its data."""
 
+from kernelry.problems.arithmetic import Binary, Sum
+from kernelry.problems.copies import Concat, Shuffle
+from kernelry.problems.prelu import Prelu
+from kernelry.problems.reorder import Reorder
 from kernelry.problems.base import Problem
 from kernelry.problems.conv import ConvProblem
 from kernelry.problems.conv_gradients import (
@@ -17,6 +21,12 @@ from kernelry.problems.softmax import LogSoftmax, LogSoftmaxBackward, Softmax, S
 from kernelry.problems.tensor import Tensor
 
 __all__ = [
+    "Binary",
+    "Concat",
+    "Prelu",
+    "Reorder",
+    "Shuffle",
+    "Sum",
     "ConvBackwardBias",
     "ConvBackwardData",
     "ConvBackwardWeights",

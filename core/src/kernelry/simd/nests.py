@@ -1,10 +1,11 @@
 """Walks the loops of a `planning.nests.Nest`, and moves vectors along an axis of any stride.
 
 A stride is a Python int if the kernel is specialised on it, and else a `Value`. A `count` says how
-many lanes are meant, from 1 up; with None it is all, which is faster. No other memory is touched.
+many lanes are meant, from 1 up; with None it is all, which is faster. No other memory is written,
+and none is read beyond the first and the last element.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
@@ -54,6 +55,28 @@ def _vector_at(spare: Pointer, lanes: int) -> ir.Value:
     return builder().bitcast(spare.ir, ir_type(_bits(spare).dtype, lanes).as_pointer())
 
 
+def pick_lanes(vectors: Sequence[Value], places: Sequence[int]) -> Value:
+    """Like `shuffle`, from any number of vectors: their lanes are numbered one after another."""
+    lanes = len(places)
+    picked = vectors[0].shuffle([place % lanes for place in places])
+    for number, vector in enumerate(vectors[1:], 1):
+        order = [lanes + p % lanes if p // lanes == number else at for at, p in enumerate(places)]
+        picked = picked.shuffle(order, vector)
+    return picked
+
+
+def _load_nearby(source: Pointer, stride: int, lanes: int) -> Value:
+    """By whole vectors, the last of which ends with the last element."""
+    if lanes > target().lanes:
+        halves = [_load_nearby(source + at * stride, stride, lanes // 2) for at in (0, lanes // 2)]
+        return halves[0].shuffle(range(lanes), halves[1])
+    low, high = sorted((0, (lanes - 1) * stride))
+    starts = [min(start, high + 1 - lanes) for start in range(low, high + 1, lanes)]
+    numbers = [(lane * stride - low) // lanes for lane in range(lanes)]
+    places = [n * lanes + lane * stride - starts[n] for lane, n in enumerate(numbers)]
+    return pick_lanes([(source + start).load(lanes=lanes) for start in starts], places)
+
+
 def load_along(
     source: Pointer, stride: Value | int, count: Value | None = None, lanes: int | None = None
 ) -> Value:
@@ -63,6 +86,8 @@ def load_along(
         return splat(source[0], lanes)
     if isinstance(stride, int) and stride == 1:
         return source.load(None if count is None else lanes_below(count, lanes), lanes)
+    if isinstance(stride, int) and abs(stride) <= 4 and count is None:
+        return _load_nearby(source, stride, lanes)
     bits, spare = _bits(source), _spare(source, lanes)
     vector = ir_type(bits.dtype, lanes)(None)
     if count is None:  # Faster than a gather instruction.

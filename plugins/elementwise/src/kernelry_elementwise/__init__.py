@@ -3,8 +3,21 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
+from kernelry_elementwise import solvers
 
 
 @hookimpl
 def get_manifest() -> Path:
     return Path(__file__).with_name("ids.toml")
+
+
+@hookimpl
+def get_solvers() -> list[object]:
+    return [
+        solvers.BinarySolver(),
+        solvers.SumSolver(),
+        solvers.PreluSolver(),
+        solvers.ConcatSolver(),
+        solvers.ShuffleSolver(),
+        solvers.ReorderSolver(),
+    ]

@@ -1,0 +1,63 @@
+"""A leaky ReLU whose slopes are learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelry.errors import ArgumentError
+from kernelry.problems import forms
+from kernelry.problems.operation import Operation
+from kernelry.problems.tensor import Shape, Tensor
+
+
+@attrs.frozen(kw_only=True)
+class Prelu(Operation):
+    """y = x where x > 0, else slope * x.
+
+    A slope with one axis runs along the channels, and one with as many as x is broadcast.
+    """
+
+    primitive = "prelu"
+    in_place = {"y": ("x",)}
+
+    x: forms.Sizes
+    slope: forms.Sizes
+
+    @property
+    def slope_axes(self) -> Shape:
+        """For each axis of the slope, that of x along which it runs."""
+        return (1,) if len(self.slope) == 1 < self.rank else tuple(range(len(self.slope)))
+
+    @property
+    def aligned_slope(self) -> Tensor:
+        """The slope with axes of one element added, so that NumPy's rule broadcasts it."""
+        slope = self.inputs["slope"]
+        added = self.rank - 2 if self.slope_axes == (1,) else 0
+        return Tensor(slope.shape + (1,) * added, slope.dtype, slope.strides + (0,) * added)
+
+    def checked(self) -> Mapping[str, Any]:
+        sizes = (*self.x, 1)
+        if len(self.slope) not in (0, 1, self.rank) or any(
+            size not in (1, sizes[axis]) for size, axis in zip(self.slope, self.slope_axes)
+        ):
+            raise ArgumentError(
+                f"slope has shape {self.slope}, which does not fit x's {self.x}; give one slope, "
+                "one for each channel, or an array with as many axes as x that broadcasts to it"
+            )
+        return {}
+
+    def dense_inputs(self) -> dict[str, Tensor]:
+        return {"x": self.tensor(self.x), "slope": self.tensor(self.slope)}
+
+    def dense_outputs(self) -> dict[str, Tensor]:
+        return {"y": self.tensor(self.x)}
+
+    def compute(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        x, slope = inputs["x"], inputs["slope"].reshape(self.aligned_slope.shape)
+        return {"y": np.where(x > 0, x, slope * x).reshape(self.x)}
+
+    @property
+    def forward_shapes(self) -> tuple[Shape, Shape | None, Shape]:
+        return self.x, self.slope, self.x
