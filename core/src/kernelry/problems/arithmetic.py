@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -42,7 +42,7 @@ class Binary(Operation):
     """y = activation(a `kind` b). A NaN in either operand wins a minimum or a maximum."""
 
     primitive = "binary"
-    in_place = {"y": ("a", "b")}
+    in_place: ClassVar = {"y": ("a", "b")}
 
     a: forms.Sizes
     b: forms.Sizes
@@ -97,7 +97,7 @@ class Sum(Operation):
     """y = x0 + x1 + ..., from the left, and rounded to a half type only at the end."""
 
     primitive = "sum"
-    in_place = {"y": MEMBERS}
+    in_place: ClassVar = {"y": MEMBERS}
 
     x: Members
 

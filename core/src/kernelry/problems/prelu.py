@@ -1,7 +1,7 @@
 """A leaky ReLU whose slopes are learned."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -20,7 +20,7 @@ class Prelu(Operation):
     """
 
     primitive = "prelu"
-    in_place = {"y": ("x",)}
+    in_place: ClassVar = {"y": ("x",)}
 
     x: forms.Sizes
     slope: forms.Sizes

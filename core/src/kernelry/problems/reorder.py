@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -48,7 +48,7 @@ class Reorder(Copy):
     """
 
     primitive = "reorder"
-    in_place = {"y": ("x",)}
+    in_place: ClassVar = {"y": ("x",)}
     always_dense = _PARAMETERS
 
     x: forms.Sizes

@@ -9,7 +9,7 @@ import numpy as np
 from kernelry.runtime.target import Target
 from kernelry.simd import KernelFunction, Value, activate, maximum, minimum, select
 from kernelry.simd.maps import Walk, map_kernel
-from kernelry.simd.values import intrinsic
+from kernelry.simd.maths import clamp, round_to_even
 
 _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "add": operator.add,
@@ -53,9 +53,9 @@ def convert(target: Target, *, to: str, divide: bool, walk: Walk) -> KernelFunct
         if "scale" in given:
             x = x / given["scale"] if divide else x * given["scale"]
         if whole:
-            x = intrinsic("rint", select(x != x, 0, x))
+            x = round_to_even(select(x != x, 0, x))
         if "zero_point" in given:
             x += given["zero_point"]
-        return minimum(maximum(x, np.iinfo(to).min), np.iinfo(to).max).to("int32") if whole else x
+        return clamp(x, np.iinfo(to).min, np.iinfo(to).max).to("int32") if whole else x
 
     return map_kernel(formula, walk)
