@@ -8,6 +8,12 @@ from typing import TYPE_CHECKING, Any
 from kernelry.errors import ArgumentError, ArgumentTypeError, KernelryError, KernelryWarning
 from kernelry.ops.arithmetic import binary, prelu, sum
 from kernelry.ops.copies import concat, dequantize, quantize, reorder, shuffle
+from kernelry.ops.batch_norm import (
+    batch_norm,
+    batch_norm_backward,
+    batch_norm_train,
+    fold_batch_norm,
+)
 from kernelry.ops.conv import Conv, conv
 from kernelry.ops.conv_gradients import (
     conv_backward_bias,
@@ -68,6 +74,9 @@ __all__ = [
     "adaptive_max_pool_backward",
     "avg_pool",
     "avg_pool_backward",
+    "batch_norm",
+    "batch_norm_backward",
+    "batch_norm_train",
     "conv",
     "conv_backward_bias",
     "conv_backward_data",
@@ -77,6 +86,7 @@ __all__ = [
     "conv_transpose_backward_weights",
     "explain",
     "find",
+    "fold_batch_norm",
     "get_num_threads",
     "global_avg_pool",
     "global_avg_pool_backward",

@@ -5,6 +5,7 @@ from kernelry.problems.copies import Concat, Shuffle
 from kernelry.problems.prelu import Prelu
 from kernelry.problems.reorder import Reorder
 from kernelry.problems.base import Problem
+from kernelry.problems.batch_norm import BatchNorm, BatchNormBackward, BatchNormTrain, FoldBatchNorm
 from kernelry.problems.conv import ConvProblem
 from kernelry.problems.conv_gradients import (
     ConvBackwardBias,
@@ -27,11 +28,15 @@ __all__ = [
     "Reorder",
     "Shuffle",
     "Sum",
+    "BatchNorm",
+    "BatchNormBackward",
+    "BatchNormTrain",
     "ConvBackwardBias",
     "ConvBackwardData",
     "ConvBackwardWeights",
     "ConvProblem",
     "ConvTranspose",
+    "FoldBatchNorm",
     "Integers",
     "LayerNorm",
     "LayerNormBackward",
