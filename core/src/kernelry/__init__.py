@@ -42,6 +42,7 @@ from kernelry.ops.pool_gradients import (
 )
 from kernelry.ops.quantization import Quantization
 from kernelry.ops.reduction import reduce
+from kernelry.ops.resampling import resample, resample_backward
 from kernelry.ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from kernelry.runtime.threads import get_num_threads, set_num_threads
 from kernelry.solvers import registry as _registry
@@ -99,6 +100,8 @@ __all__ = [
     "max_pool",
     "max_pool_backward",
     "reduce",
+    "resample",
+    "resample_backward",
     "set_num_threads",
     "softmax",
     "softmax_backward",

@@ -18,6 +18,7 @@ from kernelry.problems.layer_norm import LayerNorm, LayerNormBackward
 from kernelry.problems.operation import Operation
 from kernelry.problems.pool import Pool, PoolBackward
 from kernelry.problems.reduction import Reduce
+from kernelry.problems.resampling import Resample, ResampleBackward
 from kernelry.problems.softmax import LogSoftmax, LogSoftmaxBackward, Softmax, SoftmaxBackward
 from kernelry.problems.tensor import Tensor
 
@@ -47,6 +48,8 @@ __all__ = [
     "PoolBackward",
     "Problem",
     "Reduce",
+    "Resample",
+    "ResampleBackward",
     "Softmax",
     "SoftmaxBackward",
     "Tensor",
