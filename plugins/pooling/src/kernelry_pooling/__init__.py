@@ -3,8 +3,23 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
+from kernelry_pooling.channels import Channels
+from kernelry_pooling.rows import Rows
+from kernelry_pooling.scatter import Scatter
+from kernelry_pooling.windows import Windows
 
 
 @hookimpl
 def get_manifest() -> Path:
     return Path(__file__).with_name("ids.toml")
+
+
+@hookimpl
+def get_solvers() -> list[object]:
+    kinds = {"channels": Channels, "rows": Rows, "windows": Windows}
+    both_ways = [
+        kind(f"pooling.{name}{direction}", f"pool{direction}")
+        for name, kind in kinds.items()
+        for direction in ("", "_backward")
+    ]
+    return [*both_ways, Scatter()]

@@ -1,0 +1,97 @@
+"""For channels last: a vector holds channels of one pixel."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from kernelry.planning.costs import ceil_div
+from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl, private
+from kernelry_pooling.sweep import (
+    DEPTH,
+    HEIGHT,
+    IMAGES,
+    PLANES,
+    TAP_CYCLES,
+    WIDTH,
+    AnyPooling,
+    Sweep,
+)
+
+_LINE_ELEMENTS = 6 << 10
+
+
+@attrs.frozen
+class ChannelsConfig:
+    separable: bool
+    """Whether the rows of all windows are folded once, before their columns."""
+
+
+@attrs.frozen
+class Channels:
+    name: str
+    primitive: str
+    extras = ("strides",)
+
+    @hookimpl
+    def is_applicable(self, problem: AnyPooling) -> Verdict:
+        if Sweep.of(problem).has_stride(PLANES, 1):
+            return True
+        found = {name: tensor.strides[1] for name, tensor in problem.operands.items()}
+        return Refusal(f"needs a stride of 1 between channels, got {found}")
+
+    @hookimpl
+    def get_search_space(self, problem: AnyPooling) -> Iterator[ChannelsConfig]:
+        return _configs(Sweep.of(problem))
+
+    @hookimpl
+    def get_default_config(self, problem: AnyPooling, context: Context) -> ChannelsConfig:
+        sweep = Sweep.of(problem)
+        return min(_configs(sweep), key=lambda config: _cycles(sweep, context, config))
+
+    @hookimpl
+    def estimate_seconds(
+        self, problem: AnyPooling, context: Context, config: ChannelsConfig
+    ) -> float:
+        sweep = Sweep.of(problem)
+        return sweep.seconds(context, _cycles(sweep, context, config))
+
+    @hookimpl
+    def get_solution(
+        self, problem: AnyPooling, context: Context, config: ChannelsConfig
+    ) -> Solution:
+        sweep, seconds = Sweep.of(problem), self.estimate_seconds(problem, context, config)
+        lanes, width, options = sweep.lanes(context), sweep.axes[-1], attrs.asdict(config)
+        least = {PLANES: 4 * lanes}
+        if not config.separable:
+            blocks = sweep.blocks(seconds, least, (PLANES, WIDTH, HEIGHT, DEPTH, IMAGES))
+            return sweep.solution("channels", options, blocks, seconds)
+        # Neighbouring tasks fold some columns twice, so each takes many.
+        order = WIDTH, PLANES, HEIGHT, DEPTH, IMAGES
+        blocks = sweep.blocks(seconds, least, order, pixels=4 * width.most)
+        columns = width.reach(blocks[WIDTH])
+        pitch = ceil_div(blocks[PLANES], lanes) * lanes
+        line = private("line", columns * pitch, sweep.dtype)
+        return sweep.solution("channels", options, blocks, seconds, line=line, line_pitch=pitch)
+
+
+def _configs(sweep: Sweep) -> Iterator[ChannelsConfig]:
+    yield ChannelsConfig(separable=False)
+    width = sweep.axes[-1]
+    overlaps = width.typical * width.results > width.sources and sweep.source_rows > 1
+    if "indices" not in sweep.strides and overlaps and width.step == 1 == width.axis.dilation:
+        yield ChannelsConfig(separable=True)
+
+
+def _cycles(sweep: Sweep, context: Context, config: ChannelsConfig) -> float:
+    width, rows = sweep.axes[-1], sweep.source_rows
+    whole, rest = divmod(sweep.planes, sweep.lanes(context))
+    vectors, bundles = whole + (rest > 0), whole // 4 + (whole % 4).bit_count() + (rest > 0)
+
+    def pixel(rows: float, columns: float) -> float:
+        tap = max(vectors * TAP_CYCLES[sweep.job], 1.5 * bundles)
+        return rows * columns * tap + bundles * (5 + 2 * rows) + 1.5 * vectors
+
+    row = width.results * pixel(rows, width.typical)
+    if config.separable:
+        row = width.sources * pixel(1, rows) + width.results * pixel(1, width.typical)
+    return sweep.images * sweep.rows * row

@@ -1,0 +1,1 @@
+"""The kernels. Only these modules import Numba."""
