@@ -40,6 +40,7 @@ from kernelry.ops.pool_gradients import (
     global_max_pool_backward,
     max_pool_backward,
 )
+from kernelry.ops.matmul import matmul
 from kernelry.ops.quantization import Quantization
 from kernelry.ops.reduction import reduce
 from kernelry.ops.resampling import resample, resample_backward
@@ -89,6 +90,7 @@ __all__ = [
     "find",
     "fold_batch_norm",
     "get_num_threads",
+    "matmul",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",

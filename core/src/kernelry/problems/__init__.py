@@ -15,6 +15,7 @@ from kernelry.problems.conv_gradients import (
 )
 from kernelry.problems.integers import Integers
 from kernelry.problems.layer_norm import LayerNorm, LayerNormBackward
+from kernelry.problems.matmul import Matmul
 from kernelry.problems.operation import Operation
 from kernelry.problems.pool import Pool, PoolBackward
 from kernelry.problems.reduction import Reduce
@@ -43,6 +44,7 @@ __all__ = [
     "LayerNormBackward",
     "LogSoftmax",
     "LogSoftmaxBackward",
+    "Matmul",
     "Operation",
     "Pool",
     "PoolBackward",

@@ -27,9 +27,10 @@ class Tile:
         self._lanes, self._vectors = zero.lanes or 1, vectors
         self.sums = [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
-    def add_product(self, column: Sequence[Pointer], row: Pointer) -> None:
-        """Add a column of A times a row of B."""
-        vectors = row.load_all(self._vectors)
+    def add_product(self, column: Sequence[Pointer], row: Pointer, tail: Mask = None) -> None:
+        """Add a column of A times a row of B, whose last vector has the lanes of `tail`."""
+        vectors = row.load_all(self._vectors - 1)
+        vectors.append((row + len(vectors) * row.lanes).load(tail))
         for number, (at, sums) in enumerate(zip(column, self.sums)):
             if number and number % 2 == 0:
                 keep_order()
@@ -48,6 +49,7 @@ class Tile:
         ahead: Callable[[Value], None] | None = None,
         pitch: Value | None = None,
         offsets: Pointer | None = None,
+        tail: Mask = None,
     ) -> None:
         """Add rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
 
@@ -58,9 +60,8 @@ class Tile:
         for k in loop(depth):
             if ahead:  # First: were it last, LLVM would gather all loads before it, and spill.
                 ahead(k)
-            self.add_product(
-                [row + (k if offsets is None else offsets[k]) for row in rows], panel + k * step
-            )
+            column = [row + (k if offsets is None else offsets[k]) for row in rows]
+            self.add_product(column, panel + k * step, tail)
 
     def expect(self, rows: Sequence[Pointer]) -> None:
         """Prefetch the tile's place in C, which then arrives while the sums are made."""
