@@ -6,6 +6,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError, KernelryError, KernelryWarning
+from kernelry.ops.activation import activation, activation_backward
 from kernelry.ops.arithmetic import binary, prelu, sum
 from kernelry.ops.copies import concat, dequantize, quantize, reorder, shuffle
 from kernelry.ops.batch_norm import (
@@ -23,6 +24,7 @@ from kernelry.ops.conv_gradients import (
     conv_transpose_backward_data,
     conv_transpose_backward_weights,
 )
+from kernelry.ops.copies import concat, dequantize, quantize, reorder, shuffle
 from kernelry.ops.layer_norm import layer_norm, layer_norm_backward
 from kernelry.ops.pool import (
     adaptive_avg_pool,
@@ -56,20 +58,14 @@ if TYPE_CHECKING:
 
 
 __all__ = [
-    "binary",
-    "concat",
-    "dequantize",
-    "prelu",
-    "quantize",
-    "reorder",
-    "shuffle",
-    "sum",
     "ArgumentError",
     "ArgumentTypeError",
     "Conv",
     "KernelryError",
     "KernelryWarning",
     "Quantization",
+    "activation",
+    "activation_backward",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
@@ -79,6 +75,8 @@ __all__ = [
     "batch_norm",
     "batch_norm_backward",
     "batch_norm_train",
+    "binary",
+    "concat",
     "conv",
     "conv_backward_bias",
     "conv_backward_data",
@@ -86,6 +84,7 @@ __all__ = [
     "conv_transpose",
     "conv_transpose_backward_data",
     "conv_transpose_backward_weights",
+    "dequantize",
     "explain",
     "find",
     "fold_batch_norm",
@@ -101,13 +100,18 @@ __all__ = [
     "log_softmax_backward",
     "max_pool",
     "max_pool_backward",
+    "prelu",
+    "quantize",
     "reduce",
     "resample",
     "resample_backward",
+    "reorder",
     "set_num_threads",
+    "shuffle",
     "softmax",
     "softmax_backward",
     "solvers",
+    "sum",
     "tune",
 ]
 

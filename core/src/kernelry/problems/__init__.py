@@ -1,9 +1,6 @@
 """What is asked: frozen, validated descriptions of an operation, without its data."""
 
 from kernelry.problems.arithmetic import Binary, Sum
-from kernelry.problems.copies import Concat, Shuffle
-from kernelry.problems.prelu import Prelu
-from kernelry.problems.reorder import Reorder
 from kernelry.problems.base import Problem
 from kernelry.problems.batch_norm import BatchNorm, BatchNormBackward, BatchNormTrain, FoldBatchNorm
 from kernelry.problems.conv import ConvProblem
@@ -13,17 +10,23 @@ from kernelry.problems.conv_gradients import (
     ConvBackwardWeights,
     ConvTranspose,
 )
+from kernelry.problems.copies import Concat, Shuffle
 from kernelry.problems.integers import Integers
 from kernelry.problems.layer_norm import LayerNorm, LayerNormBackward
 from kernelry.problems.matmul import Matmul
 from kernelry.problems.operation import Operation
+from kernelry.problems.pointwise import Activation, ActivationBackward
 from kernelry.problems.pool import Pool, PoolBackward
+from kernelry.problems.prelu import Prelu
 from kernelry.problems.reduction import Reduce
 from kernelry.problems.resampling import Resample, ResampleBackward
+from kernelry.problems.reorder import Reorder
 from kernelry.problems.softmax import LogSoftmax, LogSoftmaxBackward, Softmax, SoftmaxBackward
 from kernelry.problems.tensor import Tensor
 
 __all__ = [
+    "Activation",
+    "ActivationBackward",
     "Binary",
     "Concat",
     "Prelu",
@@ -48,11 +51,15 @@ __all__ = [
     "Operation",
     "Pool",
     "PoolBackward",
+    "Prelu",
     "Problem",
     "Reduce",
     "Resample",
     "ResampleBackward",
+    "Reorder",
+    "Shuffle",
     "Softmax",
     "SoftmaxBackward",
+    "Sum",
     "Tensor",
 ]

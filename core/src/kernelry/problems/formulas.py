@@ -30,7 +30,8 @@ class Formula:
     """Whether it may be undefined below zero."""
 
 
-_erf, _erfc = (np.vectorize(function, otypes=[np.float64]) for function in (math.erf, math.erfc))
+def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(function, np.ravel(x)), np.float64, np.size(x)).reshape(np.shape(x))
 
 
 def _gated(x: np.ndarray, gate: np.ndarray) -> np.ndarray:
@@ -65,7 +66,7 @@ def _hardswish_gradient(x: np.ndarray, dy: np.ndarray, alpha: float, beta: float
 
 
 def _normal_cdf(x: np.ndarray) -> np.ndarray:
-    return _erfc(-x / math.sqrt(2)) / 2
+    return _each(math.erfc, -x / math.sqrt(2)) / 2
 
 
 def _gelu_gradient(x: np.ndarray, dy: np.ndarray) -> np.ndarray:
@@ -130,7 +131,9 @@ FORMULAS = {
     "mish": Formula(lambda x: _gated(x, np.tanh(_softplus(x))), _mish_gradient),
     "gelu": Formula(lambda x: _gated(x, _normal_cdf(x)), _gelu_gradient),
     "gelu_tanh": Formula(lambda x: _gated(x, _sigmoid(_gelu_cubic(x))), _gelu_tanh_gradient),
-    "erf": Formula(_erf, lambda x, dy: dy * (2 / math.sqrt(math.pi) * np.exp(-x * x))),
+    "erf": Formula(
+        lambda x: _each(math.erf, x), lambda x, dy: dy * (2 / math.sqrt(math.pi) * np.exp(-x * x))
+    ),
     "abs": Formula(np.abs, lambda x, dy: dy * np.sign(x)),
     "round": _by_sign(np.rint, lambda x, dy: np.zeros_like(dy)),
     "square": Formula(np.square, lambda x, dy: dy * (2 * x)),
