@@ -79,6 +79,10 @@ def check_inputs(tensors: Mapping[str, Tensor], wanted: Sequence[Tensor]) -> Non
             )
 
 
+def _first(arrays: Mapping[str, Any]) -> Any:
+    return next(iter(arrays.values()))
+
+
 def _check_out(found: Tensor, wanted: Tensor) -> None:
     if found.shape != wanted.shape:
         raise ArgumentError(f"out has shape {found.shape}, but the result has {wanted.shape}")
@@ -122,7 +126,7 @@ class Call:
         ]
         self._returned = [at for at, name in enumerate(problem.outputs) if name not in places]
         self._plain = len(problem.outputs) == 1 and not found and not self._copied
-        self._allocate, self._first = self._allocators[0], next(iter(inputs))
+        self._allocate = self._allocators[0]
         names = [*problem.outputs, *inputs]
 
         def link(solution: Solution) -> Program:
@@ -141,12 +145,12 @@ class Call:
         if self._plain:
             result = self._allocate()
             self._program((result, *arrays.values()))
-            return result if given is arrays else self._device.restore(result, given[self._first])
+            return result if given is arrays else self._device.restore(result, _first(given))
         inputs = tuple(arrays.values())
         dense = inputs if self._copied is None else tuple(map(self._dense, inputs, self._copied))
         results = self._run_into(inputs, dense, tuple(given.values()), out)
         if given is not arrays:
-            results = [self._device.restore(result, given[self._first]) for result in results]
+            results = [self._device.restore(result, _first(given)) for result in results]
         if out is not None:
             results[0] = out
         return tuple(results) if len(results) > 1 else results[0]

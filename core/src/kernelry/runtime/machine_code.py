@@ -20,6 +20,9 @@ from kernelry.settings import log
 from kernelry.solvers import Buffer, Kernel
 from kernelry.solvers.solution import NativeStep
 
+_INLINED = "kernelry.simd", "kernelry.problems.activations", "kernelry.problems.formulas"
+"""What any kernel may have compiled in."""
+
 Signature = tuple[tuple[str, Any], ...]
 """Each argument's name and type: "int", "float", "float32*" and so on, or a tuple's length."""
 
@@ -39,7 +42,7 @@ class Build:
     def _sources(self) -> list[str]:
         package = self.kernel.factory.partition(":")[0].partition(".")[0]
         own = "kernelry.runtime" if package == "kernelry" else package
-        return [own, "kernelry.simd"]
+        return [own, *_INLINED]
 
     def key(self, target: Target) -> str:
         facts = self, target, *map(_first_digest, self._sources()), _compiler()
