@@ -56,3 +56,8 @@ def passing_cycles(problem: Problem, context: Context) -> float:
 def streaming_seconds(problem: Problem, context: Context, compute: float) -> float:
     """For a kernel that computes while it passes over its operands once."""
     return seconds(compute, passing_cycles(problem, context))
+
+
+def task_count(seconds: float) -> int:
+    """For work that can be cut anywhere: enough for many cores, and each repays its call."""
+    return min(max(int(seconds / CYCLE / 5000), 1), 1024)

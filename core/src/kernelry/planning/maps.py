@@ -1,9 +1,4 @@
-"""Plans an element-wise pass: outputs that are one formula of the inputs at the same place.
-
-The elements are cut into tiles of rows and columns, and vectors run along the columns, which are
-the first output's innermost loop. An input that does not suit that is first copied, a tile at a
-time, into a small buffer. `simd.maps` has the kernel, and `simd.relays` the ways to copy.
-"""
+"""Plans an element-wise pass: outputs that are one formula of the inputs at the same place."""
 
 import functools
 from collections.abc import Mapping
@@ -12,41 +7,12 @@ from typing import Any
 import attrs
 
 from kernelry.planning import costs
-from kernelry.planning.costs import ceil_div, even_block
-from kernelry.planning.nests import Loop, Nest, broadcast_strides, known_stride
+from kernelry.planning.costs import ceil_div
+from kernelry.planning.map_tiles import Tiling
+from kernelry.planning.nests import Nest, broadcast_strides
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, private, table
 
-_SHUFFLED_STRIDES = (-1, 2, 3, 4)  # Whole vectors are loaded, and their lanes are picked.
-_MOST_WOVEN = 4
-_SHORT_VECTORS = 4  # in a row whose ends cost more than joining it to the next
-_JOINED_ELEMENTS = 512
-_SQUARES_BYTES = 16 << 10  # of all transposed tiles, which stay in L1
-_TASK_CYCLES = 5000
-_MOST_TASKS = 1024
-
-_RELAY_CYCLES = {None: 0, "repeat": 0, "weave": 2, "transpose": 3, "copy": 4}
-_ROW_CYCLES = 4
-
-
-@attrs.frozen
-class _Tiling:
-    outer: Nest
-    rows: Loop
-    columns: Loop
-
-    joined: bool
-    """Whether a tile's rows follow each other in memory, and so are run as one."""
-
-    relays: Mapping[str, str]
-    """For the inputs that go through a buffer, how they get there."""
-
-    def access(self, name: str, is_input: bool) -> tuple[str | None, int | None]:
-        """The operand's relay, and the number that its code is specialised on."""
-        relay, stride = self.relays.get(name), self.columns.strides[name]
-        if relay in ("weave", "transpose"):
-            return relay, self.columns.size if relay == "weave" else None
-        shuffled = is_input and not relay and stride in _SHUFFLED_STRIDES
-        return relay, stride if shuffled else known_stride(stride)
+_STREAMED_BYTES = 4 * costs.NEAR_BYTES  # of operands, whose results would leave the caches anyway
 
 
 @attrs.frozen
@@ -66,6 +32,10 @@ class Map:
     def _operands(self) -> dict[str, Buffer]:
         return {**self.outputs, **self.inputs}
 
+    @property
+    def _nbytes(self) -> int:
+        return sum(buffer.tensor.nbytes for buffer in self._operands.values())
+
     @functools.cached_property
     def nest(self) -> Nest:
         shape = next(iter(self.outputs.values())).tensor.shape
@@ -77,64 +47,26 @@ class Map:
         """Whether all operands are one run of elements, in the same order."""
         return all(set(loop.strides.values()) == {1} for loop in self.nest.loops)
 
-    def _tiling(self, lanes: int) -> _Tiling:
-        columns, rest = self.nest.inner, self.nest.outer
-        if not self.nest.loops:
-            columns = Loop(1, dict.fromkeys(rest.names, 1))
-        short = columns.size < lanes
-        near = (0, 1) if short else (0, 1, *_SHUFFLED_STRIDES)
-        far = [name for name in self.inputs if columns.strides[name] not in near]
-        crossing = (loop for name in far for loop in rest.loops if loop.strides[name] == 1)
-        rows = next(crossing, rest.inner)
-        outer = Nest.merged(rest.names, (loop for loop in rest.loops if loop is not rows))
-        relays = {name: "transpose" for name in far if rows.strides[name] == 1}
-
-        apart = [n for n, s in columns.strides.items() if rows.strides[n] != s * columns.size]
-        joins = {
-            name: relays.get(name, "copy" if rows.strides[name] else "repeat") for name in apart
-        }
-        joined = (
-            rows.size > 1
-            and columns.size < _SHORT_VECTORS * lanes
-            and self.outputs.keys().isdisjoint(apart)
-            and (short or "copy" not in joins.values())
-        )
-        if joined and columns.size <= _MOST_WOVEN:
-            joins |= {name: "weave" for name in apart if rows.strides[name] == 1}
-        return _Tiling(outer, rows, columns, joined, joins if joined else relays)
+    def _tiling(self, context: Context, dtype: str) -> Tiling:
+        lanes = costs.cpu_of(context).target.computing_in(dtype).lanes
+        return Tiling.of(self.nest, self.inputs, lanes)
 
     def seconds(self, context: Context, dtype: str = "float32") -> float:
         """On one core, for a kernel that computes in that type."""
-        lanes = costs.cpu_of(context).target.computing_in(dtype).lanes
-        tiling, nbytes = self._tiling(lanes), self._nbytes
-        each = self.cycles
-        for name in self._operands:
-            relay, known = tiling.access(name, name in self.inputs)
-            each += _RELAY_CYCLES[relay] + (0.5 if relay else lanes if known is None else known / 2)
-        run = _JOINED_ELEMENTS if tiling.joined else tiling.columns.size
-        compute = self.nest.size / run * (ceil_div(run, lanes) * each + _ROW_CYCLES)
-        return costs.seconds(compute, costs.memory_cycles(nbytes, nbytes, context))
-
-    @property
-    def _nbytes(self) -> int:
-        return sum(buffer.tensor.nbytes for buffer in self._operands.values())
+        tensors = [buffer.tensor for buffer in self._operands.values()]
+        # Where an operand has gaps, each of its runs brings a share of a cache line along.
+        gaps = 32 * self.nest.outer.size
+        moved = sum(min(tensor.span_bytes, tensor.nbytes + gaps) for tensor in tensors)
+        memory = costs.memory_cycles(moved, sum(tensor.span_bytes for tensor in tensors), context)
+        return costs.seconds(self._tiling(context, dtype).cycles(self.cycles), memory)
 
     def step(self, kernel: Kernel, context: Context, **scalars: float) -> NativeStep:
         """The kernel's factory gets a further option, `walk`, for `simd.maps.map_kernel`."""
-        target = costs.cpu_of(context).target.computing_in(kernel.dtype)
-        tiling, seconds = self._tiling(target.lanes), self.seconds(context, kernel.dtype)
-        rows, columns = tiling.rows, tiling.columns
-        tasks = min(max(int(seconds / costs.CYCLE / _TASK_CYCLES), 1), _MOST_TASKS)
-        height, width = _tile_shape(tiling, ceil_div(self.nest.size, tasks), target)
-        tiles = _tiles(tiling, height, width)
+        tiling, seconds = self._tiling(context, kernel.dtype), self.seconds(context, kernel.dtype)
+        rows, columns, tasks = tiling.rows, tiling.columns, costs.task_count(seconds)
+        height, width = tiling.tile_shape(ceil_div(self.nest.size, tasks))
+        tiles = tiling.tiles(height, width)
         per_task = ceil_div(tiles.size, tasks)
-        room = (_whole(height, target.lanes) + 1) * width + target.lanes
-        room = _whole(room, target.lanes)
-        walk = (
-            tuple((name, *tiling.access(name, True)) for name in self.inputs),
-            tuple((name, *tiling.access(name, False)) for name in self.outputs),
-            tuple(scalars),
-        )
         arguments: dict[str, Any] = {
             **self._operands,
             **{name: float(value) for name, value in scalars.items()},
@@ -145,42 +77,12 @@ class Map:
             "tiled_shape": (rows.size, columns.size),
             "tile_strides": table([(rows.strides[n], columns.strides[n]) for n in self._operands]),
             "tile_joined": int(tiling.joined),
+            "streaming": int(self._nbytes >= _STREAMED_BYTES),
         }
-        if tiling.relays:
-            arguments["tile_room"] = room
+        if tiling.joined and tiling.relays:
+            arguments["tile_room"] = room = tiling.whole(height) * width + tiling.lanes
             arguments["tile_buffers"] = private("tiles", len(tiling.relays) * room, kernel.dtype)
-        kernel = attrs.evolve(kernel, options=(*kernel.options, ("walk", walk)))
+        accesses = (tuple(map(tiling.access, names)) for names in (self.inputs, self.outputs))
+        options = *kernel.options, ("walk", (*accesses, tuple(scalars)))
+        kernel = attrs.evolve(kernel, options=options)
         return NativeStep(kernel, arguments, ceil_div(tiles.size, per_task), seconds)
-
-
-def _whole(count: int, unit: int) -> int:
-    return ceil_div(count, unit) * unit
-
-
-def _tile_shape(tiling: _Tiling, task: int, target: Any) -> tuple[int, int]:
-    """For tasks of about so many elements."""
-    rows, columns, lanes = tiling.rows.size, tiling.columns.size, target.lanes
-    transposed = list(tiling.relays.values()).count("transpose")
-    squares = _SQUARES_BYTES // target.vector_bytes * lanes // max(transposed, 1)
-    if tiling.joined:
-        height = (squares if transposed else _JOINED_ELEMENTS) // columns
-        return min(_whole(max(height, 1), lanes), rows), columns
-    if transposed:
-        height = _whole(even_block(rows, 4 * lanes), lanes)
-        return height, _whole(even_block(columns, squares // height), lanes)
-    if rows <= _MOST_WOVEN and 1 in tiling.rows.strides.values():  # They share cache lines.
-        return rows, min(squares // _MOST_WOVEN, columns)
-    width = min(_whole(even_block(columns, task), 4 * lanes), columns)
-    return even_block(rows, task // width), width
-
-
-def _tiles(tiling: _Tiling, height: int, width: int) -> Nest:
-    """Two further operands count a tile's first row and its first column."""
-
-    def blocks(loop: Loop, size: int, row: int = 0, column: int = 0) -> Loop:
-        strides = {**loop.strides, "first row": row, "first column": column}
-        return Loop(ceil_div(loop.size, size), {name: size * s for name, s in strides.items()})
-
-    loops = [blocks(loop, 1) for loop in tiling.outer.loops]
-    loops += blocks(tiling.rows, height, row=1), blocks(tiling.columns, width, column=1)
-    return Nest.merged(loops[-1].strides, loops)

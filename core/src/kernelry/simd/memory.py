@@ -149,6 +149,14 @@ class Pointer:
                 name = f"llvm.masked.store.{suffix(stored.type)}.p0"
                 call_named(name, ir.VoidType(), stored, at, _I32(1), mask.ir)
 
+    def stream(self, vector: Value) -> None:
+        """A store that bypasses the caches, to a place that is aligned like a register of these
+        elements. Call `finish_streaming` before the task ends."""
+        stored, module = self._narrow(vector), builder().module
+        at = builder().bitcast(self.ir, stored.type.as_pointer())
+        store = builder().store(stored, at, align=target().lanes * self.itemsize)
+        store.set_metadata("nontemporal", module.add_metadata([_I32(1)]))
+
     def load_all(self, count: int, step: Value | int | None = None) -> list[Value]:
         """Whole vectors, one after another or `step` elements apart."""
         return [(self + at * (self.lanes if step is None else step)).load() for at in range(count)]
@@ -210,3 +218,9 @@ def lane_masks(count: Value, vectors: int = 1) -> Iterator[list[Mask]]:
 
 def zeros() -> Value:
     return splat(constant(0, target().dtype))
+
+
+def finish_streaming() -> None:
+    """On x86, other threads may otherwise see streamed stores later than those that follow."""
+    if target().is_x86:
+        call_named("llvm.x86.sse.sfence", ir.VoidType())

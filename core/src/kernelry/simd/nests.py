@@ -55,6 +55,14 @@ def _vector_at(spare: Pointer, lanes: int) -> ir.Value:
     return builder().bitcast(spare.ir, ir_type(_bits(spare).dtype, lanes).as_pointer())
 
 
+def join(vectors: Sequence[Value]) -> Value:
+    """One long vector from a power of two of them."""
+    if len(vectors) == 1:
+        return vectors[0]
+    low, high = join(vectors[: len(vectors) // 2]), join(vectors[len(vectors) // 2 :])
+    return low.shuffle(range(2 * low.ir.type.count), high)
+
+
 def pick_lanes(vectors: Sequence[Value], places: Sequence[int]) -> Value:
     """Like `shuffle`, from any number of vectors: their lanes are numbered one after another."""
     lanes = len(places)
@@ -68,8 +76,8 @@ def pick_lanes(vectors: Sequence[Value], places: Sequence[int]) -> Value:
 def _load_nearby(source: Pointer, stride: int, lanes: int) -> Value:
     """By whole vectors, the last of which ends with the last element."""
     if lanes > target().lanes:
-        halves = [_load_nearby(source + at * stride, stride, lanes // 2) for at in (0, lanes // 2)]
-        return halves[0].shuffle(range(lanes), halves[1])
+        firsts = range(0, lanes, target().lanes)
+        return join([_load_nearby(source + at * stride, stride, firsts.step) for at in firsts])
     low, high = sorted((0, (lanes - 1) * stride))
     starts = [min(start, high + 1 - lanes) for start in range(low, high + 1, lanes)]
     numbers = [(lane * stride - low) // lanes for lane in range(lanes)]

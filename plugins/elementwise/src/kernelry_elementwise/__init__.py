@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_elementwise import solvers
+from kernelry_elementwise import picking, solvers
 
 
 @hookimpl
@@ -20,4 +20,6 @@ def get_solvers() -> list[object]:
         solvers.ConcatSolver(),
         solvers.ShuffleSolver(),
         solvers.ReorderSolver(),
+        picking.ConcatRows(),
+        picking.ShuffleRows(),
     ]

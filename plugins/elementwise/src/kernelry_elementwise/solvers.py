@@ -9,28 +9,16 @@ import attrs
 from kernelry.planning.maps import Map
 from kernelry.problems import Binary, Concat, Prelu, Problem, Reorder, Shuffle, Sum, Tensor
 from kernelry.solvers import Buffer, Context, Kernel, Solution, Verdict, hookimpl, operands
+from kernelry_elementwise.views import as_bits, seen
 
 Passes = Iterator[tuple[Map, Kernel]]
 
 _DIVISION_CYCLES = 4
 _ACTIVATION_CYCLES = 6
 
-# By an element's bytes: the type that it is moved as, and the lanes that hold all of its bits.
-_CARRIERS = {
-    1: ("int8", "int32"),
-    2: ("int16", "int32"),
-    4: ("int32", "int32"),
-    8: ("float64", "float64"),
-}
-
 
 def _kernel(name: str, dtype: str, **options: Any) -> Kernel:
     return Kernel(f"kernelry_elementwise.kernels:{name}", options, dtype)
-
-
-def _seen(buffer: Buffer, **changes: Any) -> Buffer:
-    """The same memory as a tensor with another shape, other strides or another type."""
-    return attrs.evolve(buffer, tensor=attrs.evolve(buffer.tensor, **changes))
 
 
 def _formula(problem: Problem, cycles: float, **aligned: Tensor) -> Map:
@@ -44,9 +32,8 @@ def _formula(problem: Problem, cycles: float, **aligned: Tensor) -> Map:
 
 
 def _copy(x: Buffer, y: Buffer) -> tuple[Map, Kernel]:
-    stored, held = _CARRIERS[x.tensor.itemsize]
-    plan = Map({"x": _seen(x, dtype=stored)}, {"y": _seen(y, dtype=stored)}, cycles=0)
-    return plan, _kernel("copy", held)
+    plan = Map({"x": as_bits(x)}, {"y": as_bits(y)}, cycles=0)
+    return plan, _kernel("copy", "float64" if x.tensor.itemsize == 8 else "int32")
 
 
 class _Solver(abc.ABC):
@@ -103,7 +90,7 @@ class ConcatSolver(_Solver):
         y = buffers["y"]
         for name, shape in problem.members.items():
             if shape[problem.axis]:
-                yield _copy(buffers[name], _seen(y, shape=shape))
+                yield _copy(buffers[name], seen(y, shape=shape))
             y += shape[problem.axis] * y.tensor.strides[problem.axis]
 
 
@@ -119,7 +106,7 @@ class ShuffleSolver(_Solver):
             shape, strides = list(buffer.tensor.shape), list(buffer.tensor.strides)
             shape[axis : axis + 1] = groups, size
             strides[axis : axis + 1] = group_step * strides[axis], place_step * strides[axis]
-            return _seen(buffer, shape=tuple(shape), strides=tuple(strides))
+            return seen(buffer, shape=tuple(shape), strides=tuple(strides))
 
         buffers = operands(problem)
         yield _copy(split(buffers["x"], size, 1), split(buffers["y"], 1, groups))

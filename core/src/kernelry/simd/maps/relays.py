@@ -1,0 +1,74 @@
+"""Copies a tile of an input into a buffer, so that its elements follow each other.
+
+Each way stores whole vectors. What they spill beyond a row is overwritten by a later one, or lands
+in the buffer's spare room.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from kernelry.simd.control import Variable, branch, loop
+from kernelry.simd.emitter import target
+from kernelry.simd.maps.operands import Plane
+from kernelry.simd.memory import Pointer, zeros
+from kernelry.simd.nests import pick_lanes
+from kernelry.simd.transpose import transpose
+from kernelry.simd.values import Value, minimum
+
+
+def _counts(left: Value) -> Iterator[Value | None]:
+    """Stages the loop's body for a whole vector, and for part of one."""
+    for whole in branch(left >= target().lanes):
+        yield None if whole else left
+
+
+@attrs.frozen(eq=False)
+class Relay:
+    source: Plane
+    rows: Value
+    columns: Value
+    buffer: Pointer
+
+    def _down(self, row: Value | int, columns: Sequence[Value | int]) -> list[Value]:
+        """Vectors that run down these columns, along which the stride must be 1."""
+        vectors = [Variable(zeros()) for _ in columns]
+        for count in _counts(self.rows - row):
+            for vector, column in zip(vectors, columns):
+                vector.value = Plane(self.source.at(0, column).start + row, 0, 1).load(count)
+        return [vector.value for vector in vectors]
+
+    def copy(self, stride: int | None) -> None:
+        """Row by row, for any strides."""
+        source = self.source if stride is None else attrs.evolve(self.source, along=stride)
+        for row in loop(self.rows):
+            for column in loop(0, self.columns, target().lanes):
+                for count in [None] if stride == 0 else _counts(self.columns - column):
+                    vector = source.at(row, column).load(count)
+                    (self.buffer + row * self.columns + column).store(vector)
+
+    def repeat(self, stride: int | None) -> None:
+        """For rows that are all the same. As many of them as a vector has lanes fill vectors."""
+        lanes = target().lanes
+        attrs.evolve(self, rows=minimum(self.rows, lanes)).copy(stride)
+        for at in loop(lanes * self.columns, self.rows * self.columns, lanes):
+            (self.buffer + at).store((self.buffer + (at - lanes * self.columns)).load())
+
+    def weave(self, columns: int) -> None:
+        """For so few columns that a square would be mostly empty."""
+        lanes = target().lanes
+        places = [at % columns * lanes + at // columns for at in range(columns * lanes)]
+        for row in loop(0, self.rows, lanes):
+            vectors = self._down(row, range(columns))
+            woven = (pick_lanes(vectors, places[at * lanes :][:lanes]) for at in range(columns))
+            (self.buffer + row * columns).store_all(woven)
+
+    def square(self, row: Value | int, pitch: Value | int) -> None:
+        """Transposes the first columns of a vector's worth of rows."""
+        columns = [minimum(self.columns - 1, at) for at in range(target().lanes)]
+        (self.buffer + row * pitch).store_all(transpose(self._down(row, columns)), pitch)
+
+    def transpose(self, _: None) -> None:
+        """For rows that are shorter than a vector."""
+        for row in loop(0, self.rows, target().lanes):
+            self.square(row, self.columns)
