@@ -44,7 +44,7 @@ from kernelry.ops.pool_gradients import (
 )
 from kernelry.ops.matmul import matmul
 from kernelry.ops.quantization import Quantization
-from kernelry.ops.reduction import reduce
+from kernelry.ops.reduction import prelu_backward, reduce
 from kernelry.ops.resampling import resample, resample_backward
 from kernelry.ops.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from kernelry.runtime.threads import get_num_threads, set_num_threads
@@ -102,6 +102,7 @@ __all__ = [
     "max_pool_backward",
     "prelu",
     "quantize",
+    "prelu_backward",
     "reduce",
     "resample",
     "resample_backward",

@@ -1,10 +1,10 @@
-"""Reductions over any set of axes."""
+"""Reductions over any set of axes, and PReLU's gradients, which need one."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from kernelry.ops.call import SolverName, call
-from kernelry.problems import Reduce, Tensor
+from kernelry.problems import PreluBackward, Reduce, Tensor
 
 
 def _pose(
@@ -31,3 +31,14 @@ def reduce(
     the sum 0, the product 1, the mean NaN and no extremes, and `axes=()` reduces no axis.
     """
     return call(_pose, {"x": x}, (kind, axes, keepdims, p, eps), solver, out)
+
+
+def _pose_prelu(device: str, x: Tensor, slope: Tensor, dy: Tensor) -> PreluBackward:
+    return PreluBackward.on(x, device, x=x.shape, slope=slope.shape)
+
+
+def prelu_backward(
+    x: Any, slope: Any, dy: Any, *, solver: SolverName = None, out: Any = None
+) -> Any:
+    """The gradients (dx, dslope) of `prelu`. `out` is for dx, and may be x or dy."""
+    return call(_pose_prelu, {"x": x, "slope": slope, "dy": dy}, (), solver, out)

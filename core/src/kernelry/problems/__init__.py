@@ -17,7 +17,7 @@ from kernelry.problems.matmul import Matmul
 from kernelry.problems.operation import Operation
 from kernelry.problems.pointwise import Activation, ActivationBackward
 from kernelry.problems.pool import Pool, PoolBackward
-from kernelry.problems.prelu import Prelu
+from kernelry.problems.prelu import Prelu, PreluBackward
 from kernelry.problems.reduction import Reduce
 from kernelry.problems.resampling import Resample, ResampleBackward
 from kernelry.problems.reorder import Reorder
@@ -30,6 +30,7 @@ __all__ = [
     "Binary",
     "Concat",
     "Prelu",
+    "PreluBackward",
     "Reorder",
     "Shuffle",
     "Sum",
@@ -52,6 +53,7 @@ __all__ = [
     "Pool",
     "PoolBackward",
     "Prelu",
+    "PreluBackward",
     "Problem",
     "Reduce",
     "Resample",

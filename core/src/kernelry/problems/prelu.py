@@ -1,4 +1,4 @@
-"""A leaky ReLU whose slopes are learned."""
+"""A leaky ReLU whose slopes are learned, and its gradients."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -8,19 +8,14 @@ import numpy as np
 
 from kernelry.errors import ArgumentError
 from kernelry.problems import forms
+from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.operation import Operation
 from kernelry.problems.tensor import Shape, Tensor
 
 
 @attrs.frozen(kw_only=True)
-class Prelu(Operation):
-    """y = x where x > 0, else slope * x.
-
-    A slope with one axis runs along the channels, and one with as many as x is broadcast.
-    """
-
-    primitive = "prelu"
-    in_place: ClassVar = {"y": ("x",)}
+class Sloped(Operation):
+    """A slope with one axis runs along the channels, and one with as many as x is broadcast."""
 
     x: forms.Sizes
     slope: forms.Sizes
@@ -32,8 +27,10 @@ class Prelu(Operation):
 
     @property
     def aligned_slope(self) -> Tensor:
-        """The slope with axes of one element added, so that NumPy's rule broadcasts it."""
-        slope = self.inputs["slope"]
+        return self.aligned(self.inputs["slope"])
+
+    def aligned(self, slope: Tensor) -> Tensor:
+        """With axes of one element added, so that NumPy's rule broadcasts it."""
         added = self.rank - 2 if self.slope_axes == (1,) else 0
         return Tensor(slope.shape + (1,) * added, slope.dtype, slope.strides + (0,) * added)
 
@@ -48,6 +45,18 @@ class Prelu(Operation):
             )
         return {}
 
+    @property
+    def forward_shapes(self) -> tuple[Shape, Shape | None, Shape]:
+        return self.x, self.slope, self.x
+
+
+@attrs.frozen(kw_only=True)
+class Prelu(Sloped):
+    """y = x where x > 0, else slope * x."""
+
+    primitive = "prelu"
+    in_place: ClassVar = {"y": ("x",)}
+
     def dense_inputs(self) -> dict[str, Tensor]:
         return {"x": self.tensor(self.x), "slope": self.tensor(self.slope)}
 
@@ -58,6 +67,35 @@ class Prelu(Operation):
         x, slope = inputs["x"], inputs["slope"].reshape(self.aligned_slope.shape)
         return {"y": np.where(x > 0, x, slope * x).reshape(self.x)}
 
+    def gradients(self) -> list[Problem]:
+        return [PreluBackward(**attrs.asdict(self, recurse=False) | {"strides": ()})]
+
+
+@attrs.frozen(kw_only=True)
+class PreluBackward(Sloped):
+    primitive = "prelu_backward"
+    in_place: ClassVar = {"dx": ("x", "dy")}
+
     @property
-    def forward_shapes(self) -> tuple[Shape, Shape | None, Shape]:
-        return self.x, self.slope, self.x
+    def axes(self) -> Shape:
+        """Those of x along which a slope is shared."""
+        varying = [axis for axis, size in zip(self.slope_axes, self.slope) if size != 1]
+        return tuple(axis for axis in range(self.rank) if axis not in varying)
+
+    def dense_inputs(self) -> dict[str, Tensor]:
+        data = self.tensor(self.x)
+        return {"x": data, "slope": self.tensor(self.slope), "dy": data}
+
+    def dense_outputs(self) -> dict[str, Tensor]:
+        return {"dx": self.tensor(self.x), "dslope": self.tensor(self.slope)}
+
+    def compute(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        x, dy, slope = inputs["x"], inputs["dy"], inputs["slope"].reshape(self.aligned_slope.shape)
+        return {
+            "dx": np.where(x > 0, dy, slope * dy).reshape(self.x),
+            "dslope": np.where(x > 0, 0, x * dy).sum(self.axes).reshape(self.slope),
+        }
+
+    def yardstick(self, inputs: Arrays) -> dict[str, np.ndarray]:
+        found = self.reference({**inputs, "dy": abs(inputs["dy"])})
+        return {name: abs(values) for name, values in found.items()}
