@@ -79,7 +79,7 @@ class _Plan:
         places = (first - start[:, None]) * self.channels + channel
         lanes = np.stack([places, count, first, width.divisors(results)], axis=1)
         tables = {
-            "pieces": table(np.stack([start, count.max(axis=1)], axis=1)),
+            "pieces": table(np.stack([start * self.channels, count.max(axis=1)], axis=1)),
             "lanes": table(lanes, self.sweep.dtype.replace("float", "int")),
         }
         if self.sweep.job == "spread":

@@ -39,7 +39,7 @@ _NAMES = {"x": "source", "dy": "source", "y": "result", "dx": "result", "indices
 _SINGLE = PoolAxis(1, 1, 1)
 _MOST_FLOAT32_TERMS = 256  # Added one by one, more could drift by over 1e-5.
 _MOST_COLUMNS = 2048  # in a task, since a table spells out a few tasks' worth
-_TASK_CYCLES = 3000, 60_000
+_TASK_CYCLES = 10_000, 60_000
 _TASKS = 256
 
 
@@ -183,7 +183,9 @@ class Sweep:
             if self.job == "spread":  # Zeros follow, for the vectors that reach beyond the end.
                 arguments[f"{name}_weights"] = table(np.pad(taps.weights(), (0, 32)), self.dtype)
         factory = f"kernelry_pooling.kernels.{kernel}:{kernel}_kernel"
-        code = Kernel(factory, {"job": self.job, **options}, self.dtype)
+        code = Kernel(
+            factory, {"job": self.job, "deep": not _is_single(outer[0].axis), **options}, self.dtype
+        )
         return Solution([NativeStep(code, arguments | more, math.prod(splits), seconds)])
 
 

@@ -3,26 +3,56 @@
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
+
 from kernelry.runtime.target import Target
-from kernelry.simd import KernelFunction, Pointer, Value, loop, select, staged, when
+from kernelry.simd import (
+    KernelFunction,
+    Pointer,
+    Value,
+    Variable,
+    loop,
+    loop_while,
+    select,
+    staged,
+    when,
+)
+from kernelry.simd.emitter import target
 from kernelry.simd.memory import Mask, lanes_below
 from kernelry_pooling.kernels.folds import JOBS, Fold
-from kernelry_pooling.kernels.tasks import Row, Span, Task, bundles, element, index_of, load
-
-Vectors = list[tuple[Value, Mask]]
+from kernelry_pooling.kernels.tasks import Row, Span, Task, load, opaque, prefetch
 
 
-def channels_kernel(target: Target, *, job: str, separable: bool) -> KernelFunction:
+@attrs.frozen(eq=False)
+class _Bundle:
+    """Neighbouring vectors of channels, which share the work of finding taps."""
+
+    first: Value
+    count: int
+    mask: Mask = None
+
+    def within(self, pixel: Pointer) -> list[Pointer]:
+        start = opaque(pixel + self.first)
+        return [start + at * target().lanes for at in range(self.count)]
+
+
+def _bundles(first: Value, stop: Value) -> Iterator[_Bundle]:
+    """A loop over some channels."""
+    start, lanes = Variable(first), target().lanes
+    for _ in loop_while(lambda: start.value + 4 * lanes <= stop):
+        yield _Bundle(start.value, 4)
+        start.value += 4 * lanes
+    for count in 2, 1:
+        with when(start.value + count * lanes <= stop):
+            yield _Bundle(start.value, count)
+            start.value += count * lanes
+    with when(start.value < stop):
+        yield _Bundle(start.value, 1, lanes_below(stop - start.value))
+
+
+def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) -> KernelFunction:
     """If `separable`, the rows of a window are first folded into a line, which all windows read."""
-    lanes, new_fold = target.lanes, JOBS[job]
-
-    def vectors_of(task: Task) -> Iterator[Vectors]:
-        """A loop over the channels, several vectors at a time: where each starts, and its mask."""
-        first, stop = task.planes
-        for starts in bundles(first, stop, lanes, (4, 2, 1)):
-            yield [(start, None) for start in starts]
-        with when((rest := (stop - first) & (lanes - 1)) > 0):
-            yield [(stop - rest, lanes_below(rest))]
+    new_fold = JOBS[job]
 
     def in_line(a: Any, task: Task, w: Value) -> Pointer:
         """Where channel 0 of that column would be."""
@@ -31,52 +61,64 @@ def channels_kernel(target: Target, *, job: str, separable: bool) -> KernelFunct
     def fill_line(a: Any, task: Task, n: Value, row: Row) -> None:
         first, last = task.width(task.columns[0]), task.width(task.columns[1] - 1)
         for w in loop(first.first, last.first + last.count):
-            for vectors in vectors_of(task):
-                folds = [new_fold(w) for _ in vectors]
-                for d, h, weight in row.taps():
-                    source = element(a, "source", n, 0, d, h, w)
-                    for fold, (c, mask) in zip(folds, vectors):
-                        fold.take(load(source + c, mask) * weight, w)
-                for fold, (c, _) in zip(folds, vectors):
-                    (in_line(a, task, w) + c).store(fold.parts[0])
+            for bundle in _bundles(*task.planes):
+                folds = [new_fold(w) for _ in range(bundle.count)]
+                for d, h, weight in row.taps(peel=True):
+                    for fold, source in zip(folds, bundle.within(task.pixel("source", n, d, h, w))):
+                        prefetch(source)
+                        fold.take(load(source, bundle.mask) * weight, w)
+                for fold, place in zip(folds, bundle.within(in_line(a, task, w))):
+                    place.store(fold.parts[0])
 
-    def from_line(a: Any, task: Task, width: Span, folds: list[Fold], vectors: Vectors) -> None:
-        for w, weight in width:
-            for fold, (c, _) in zip(folds, vectors):
-                fold.take(load(in_line(a, task, w) + c) * weight, w)
+    def from_line(
+        line: Pointer, pitch: Value, width: Span, bundle: _Bundle, folds: list[Fold]
+    ) -> None:
+        for w, weight in width.taps(peel=True):
+            for fold, source in zip(folds, bundle.within(line + w * pitch)):
+                fold.take(load(source) * weight, w)
 
     def from_source(
-        a: Any, n: Value, row: Row, column: Value, width: Span, folds: list[Fold], vectors: Vectors
+        task: Task, n: Value, row: Row, here: Value, width: Span, bundle: _Bundle, folds: list[Fold]
     ) -> None:
         for d, h, outer in row.taps():
-            for w, inner in width:
-                for fold, (c, mask) in zip(folds, vectors):
-                    value = load(element(a, "source", n, 0, d, h, w) + c, mask) * (outer * inner)
-                    if job == "route":
-                        winners = (element(a, "indices", n, 0, d, h, w) + c).load(mask, lanes)
-                        value = select(winners == index_of(a, row.d, row.h, column), value, 0)
-                    fold.take(value, index_of(a, d, h, w))
+            for w, inner in width.taps():
+                sources = bundle.within(task.pixel("source", n, d, h, w))
+                for source in sources:
+                    prefetch(source)
+                values = [load(source, bundle.mask) * (outer * inner) for source in sources]
+                if job == "route":
+                    indices = bundle.within(task.pixel("indices", n, d, h, w))
+                    named = [at.load(bundle.mask, target.lanes) == here for at in indices]
+                    values = [select(mine, value, 0) for mine, value in zip(named, values)]
+                for fold, value in zip(folds, values):
+                    fold.take(value, task.index(d, h, w))
 
-    def pool_pixel(a: Any, task: Task, n: Value, row: Row, column: Value) -> None:
-        width = task.width(column)
-        for vectors in vectors_of(task):
-            folds = [new_fold(row.first_index(a, width)) for _ in vectors]
-            if separable:
-                from_line(a, task, width, folds, vectors)
-            else:
-                from_source(a, n, row, column, width, folds, vectors)
-            for fold, (c, mask) in zip(folds, vectors):
-                for name, vector in fold.results(row.divisor(width)).items():
-                    (element(a, name, n, 0, row.d, row.h, column) + c).store(vector, mask)
+    def pool_row(a: Any, task: Task, n: Value, row: Row) -> None:
+        if separable:
+            fill_line(a, task, n, row)
+            line, pitch = opaque(in_line(a, task, 0)), a.line_pitch
+        for column in loop(*task.columns):
+            width = task.width(column)
+            for bundle in _bundles(*task.planes):
+                folds = [new_fold(task.first_index(row, width)) for _ in range(bundle.count)]
+                if separable:
+                    from_line(line, pitch, width, bundle, folds)
+                else:
+                    from_source(
+                        task, n, row, task.index(row.d, row.h, column), width, bundle, folds
+                    )
+                results = [fold.results(row.divisor(width)) for fold in folds]
+                for name in results[0]:
+                    places = bundle.within(task.pixel(name, n, row.d, row.h, column))
+                    for place, own in zip(places, results):
+                        prefetch(place)
+                        place.store(own[name], bundle.mask)
 
     @staged
     def pool_box(a: Any, number: Value) -> None:
-        task = Task(a, number)
+        task = Task(a, number, deep)
         for n in loop(*task.images):
             for row in task.rows():
-                if separable:
-                    fill_line(a, task, n, row)
-                for column in loop(*task.columns):
-                    pool_pixel(a, task, n, row, column)
+                pool_row(a, task, n, row)
 
     return lambda a, task, thread: pool_box(a, task)

@@ -9,79 +9,87 @@ from typing import Any
 
 from kernelry.runtime.target import Target
 from kernelry.simd import KernelFunction, Value, Variable, branch, loop, select, staged
+from kernelry.simd.emitter import target
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.permutes import permute
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
-from kernelry_pooling.kernels.tasks import Row, Task, bundles, element, index_of, load
+from kernelry_pooling.kernels.tasks import Planes, Row, Task, load, peeled, prefetch
 
 
-def rows_kernel(target: Target, *, job: str, vectors: int) -> KernelFunction:
-    """A piece is the results of one vector. Several planes share the work of finding its taps."""
-    lanes, new_fold = target.lanes, JOBS[job]
-
-    def fold_rows(a: Any, n: Value, planes: list[Value], row: Row, w: Value) -> list[list[Fold]]:
-        """For each plane, the vectors from column w on."""
-        folds = [[new_fold(row.first_index(a)) for _ in range(vectors)] for _ in planes]
-        left = a.row_length - w * a.channels
-        # Lanes beyond the row are never picked, so only the end of the array calls for masks.
-        last = element(a, "source", n, planes[-1], row.depth.last, row.height.last, w)
-        for whole in branch(
-            (last + vectors * lanes).address <= (a.source + a.source_length).address
-        ):
-            for d, h, weight in row.taps():
-                for plane, own in zip(planes, folds):
-                    source = element(a, "source", n, plane, d, h, w)
-                    for at, fold in enumerate(own):
-                        mask = None if whole else lanes_below(left - at * lanes)
-                        fold.take(load(source + at * lanes, mask) * weight, index_of(a, d, h, 0))
-        return folds
-
-    def pool_piece(
-        a: Any, task: Task, n: Value, planes: list[Value], row: Row, piece: Value
-    ) -> list[dict[str, Value]]:
-        start, taps = a.pieces[2 * piece], a.pieces[2 * piece + 1]
-        places, counts, columns, divisors = (a.lanes + 4 * lanes * piece).load_all(4)
-        folded = fold_rows(a, n, planes, row, start + task.source_shift)
-        parts = [list(zip(*(fold.parts for fold in own))) for own in folded]
-
-        first_row = row.first_index(a).to(index_dtype())
-        column = Variable(columns + task.source_shift.to(index_dtype()))
-        first = select((counts > 0) & (first_row >= 0), first_row + column.value, -1)
-        folds, place = [new_fold(first) for _ in planes], Variable(places)
-        if job == "spread":
-            weights = (a.line_weights + start * a.channels).load_all(vectors)
-        for tap in loop(taps):
-            for fold, own in zip(folds, parts):
-                picked = [permute(part, place.value) for part in own]
-                if job == "spread":
-                    picked[0] *= permute(weights, place.value)
-                if job == "argmax":
-                    picked[1] += column.value
-                fold.merge(picked, counts > tap.to(index_dtype()))
-            place.value += (a.steps[-1] * a.channels).to(index_dtype())
-            column.value += a.steps[-1].to(index_dtype())
-        return [fold.results(row.divisor() * divisors.to(target.dtype)) for fold in folds]
-
-    def pool_row(a: Any, task: Task, n: Value, planes: list[Value], row: Row, first: Value) -> None:
-        piece, rows_after = Variable(first), task.heights[1] - 1 - row.h
-        for column in loop(*task.columns, a.pixels):
-            results = pool_piece(a, task, n, planes, row, piece.value)
-            piece.value += 1
-            # Spare lanes may land on results that this task has yet to write.
-            room = (task.columns[1] - column) * a.channels + rows_after * a.joined_length
-            for whole in branch(room >= lanes):
-                for plane, own in zip(planes, results):
-                    for name, vector in own.items():
-                        place = element(a, name, n, plane, row.d, row.h, column)
-                        place.store(vector, None if whole else lanes_below(room))
-
+def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> KernelFunction:
     @staged
     def pool_box(a: Any, number: Value) -> None:
-        task = Task(a, number)
-        first = (task.columns[0] - task.result_shift) // a.pixels
-        for n in loop(*task.images):
-            for planes in bundles(*task.planes, 1, (4, 1)):
+        task = Task(a, number, deep)
+        pieces = _Pieces(a, task, job, vectors)
+        for image in loop(*task.images):
+            for planes in task.several_planes(image, 4):
                 for row in task.rows():
-                    pool_row(a, task, n, planes, row, first)
+                    pieces.pool_row(planes, row)
 
     return lambda a, task, thread: pool_box(a, task)
+
+
+class _Pieces:
+    """A piece is the results of one vector. `rows._Plan.tables` describes each."""
+
+    def __init__(self, a: Any, task: Task, job: str, vectors: int) -> None:
+        self._task, self._job, self._vectors, self._lanes = task, job, vectors, target().lanes
+        self._pieces, self._tables = a.pieces, a.lanes
+        self._weights = a.line_weights if job == "spread" else None
+        self._channels, self._length = a.channels, a.pixels * a.channels
+        self._first = (task.columns[0] - task.result_shift) // a.pixels
+        self._row_length, self._joined_length = a.row_length, a.joined_length
+        self._source_end = a.source + a.source_length
+
+    def pool_row(self, planes: Planes, row: Row) -> None:
+        task, piece = self._task, Variable(self._first)
+        first, stop = (column * self._channels for column in task.columns)
+        # Spare lanes may land on results that this task has yet to write.
+        end = stop + (task.heights[1] - 1 - row.h) * self._joined_length
+        for at in loop(first, stop, self._length):
+            start = self._pieces[2 * piece.value] + task.source_shift * self._channels
+            results = self._fold_columns(self._fold_rows(planes, row, start), row, piece.value)
+            piece.value += 1
+            for whole in branch(at + self._lanes <= end):
+                for name in results[0]:
+                    for place, own in zip(planes.rows(name, row.d, row.h, at), results):
+                        prefetch(place)
+                        place.store(own[name], None if whole else lanes_below(end - at))
+
+    def _fold_rows(self, planes: Planes, row: Row, start: Value) -> list[list[Fold]]:
+        """For each plane, the vectors from that element of the rows on."""
+        task, new_fold = self._task, JOBS[self._job]
+        offsets = range(0, self._vectors * self._lanes, self._lanes)
+        folds = [[new_fold(task.first_index(row)) for _ in offsets] for _ in range(planes.count)]
+        # Lanes beyond the row are never picked, so only the end of the array calls for masks.
+        last = planes.rows("source", row.depth.last, row.height.last)[-1]
+        for whole in branch(start <= (self._source_end - last) - offsets.stop):
+            for d, h, weight in row.taps(peel=whole):
+                for source, own in zip(planes.rows("source", d, h, start), folds):
+                    for at, fold in zip(offsets, own):
+                        mask = None if whole else lanes_below(self._row_length - start - at)
+                        prefetch(source + at)
+                        fold.take(load(source + at, mask) * weight, task.index(d, h, 0))
+        return folds
+
+    def _fold_columns(
+        self, folded: list[list[Fold]], row: Row, piece: Value
+    ) -> list[dict[str, Value]]:
+        task, ints = self._task, index_dtype()
+        places, counts, columns, divisors = (self._tables + 4 * self._lanes * piece).load_all(4)
+        place, column = Variable(places), Variable(columns + task.source_shift.to(ints))
+        first_row = task.first_index(row).to(ints)
+        first = select((counts > 0) & (first_row >= 0), first_row + column.value, -1)
+        folds = [JOBS[self._job](first) for _ in folded]
+        for tap in peeled(self._pieces[2 * piece + 1]):
+            for fold, vectors in zip(folds, folded):
+                picked = [permute(part, place.value) for part in zip(*(v.parts for v in vectors))]
+                if self._weights:
+                    weights = (self._weights + self._pieces[2 * piece]).load_all(self._vectors)
+                    picked[0] *= permute(weights, place.value)
+                if self._job == "argmax":
+                    picked[1] += column.value
+                fold.merge(picked, counts > tap.to(ints))
+            place.value += (task.steps[-1] * self._channels).to(ints)
+            column.value += task.steps[-1].to(ints)
+        return [fold.results(row.divisor() * divisors.to(target().dtype)) for fold in folds]

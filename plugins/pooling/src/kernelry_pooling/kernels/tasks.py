@@ -1,8 +1,7 @@
 """Finds a task's results and their taps, from the arguments that `Sweep.solution` gives."""
 
-import functools
-import operator
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -10,49 +9,45 @@ import attrs
 from kernelry.simd import (
     Pointer,
     Value,
-    Variable,
     constant,
     loop,
-    loop_while,
     maximum,
     minimum,
     select,
+    when,
 )
-from kernelry.simd.emitter import target
-from kernelry.simd.memory import Mask
+from kernelry.simd.emitter import builder, call_named, target
+from kernelry.simd.memory import BYTES, Mask
 
 Position = Value | int
 
-
-def element(a: Any, name: str, *place: Position) -> Pointer:
-    """Of an operand, at a place along the five axes. Axes that are left out count as 0."""
-    strides = getattr(a, f"{name}_strides")
-    return getattr(a, name) + sum(at * stride for at, stride in zip(place, strides))
-
-
-def index_of(a: Any, d: Value, h: Value, w: Position) -> Value:
-    """Within a plane of the forward input."""
-    return (d * a.plane[1] + h) * a.plane[2] + w
+_LINES_AHEAD = 32
 
 
 def load(source: Pointer, mask: Mask = None) -> Value:
     return source.load(mask, target().lanes).to(target().dtype)
 
 
-def bundles(first: Value, stop: Value, unit: int, counts: Sequence[int]) -> Iterator[list[Value]]:
-    """Covers a range with whole units, and yields where each of several starts.
+def opaque(pointer: Pointer) -> Pointer:
+    """The same address, at no cost, but LLVM forgets how it was made.
 
-    The loop's body is staged for each of the counts, which should end in 1.
+    Otherwise it keeps a counter for every address that is derived from this one, in every loop
+    around it, which takes longer than the few taps of a window do.
     """
-    start = Variable(first)
-    for count in counts:
-        for _ in loop_while(functools.partial(_fits, start, count * unit, stop)):
-            yield [start.value + at * unit for at in range(count)]
-            start.value += count * unit
+    at = builder().bitcast(pointer.ir, BYTES)
+    return Pointer(call_named("llvm.strip.invariant.group.p0", BYTES, at), pointer.dtype)
 
 
-def _fits(start: Variable, size: int, stop: Value) -> Value:
-    return start.value + size <= stop
+def prefetch(reached: Pointer) -> None:
+    """What lies some way on. Several streams with gaps are more than the hardware follows."""
+    (reached + _LINES_AHEAD * reached.line).prefetch()
+
+
+def peeled(count: Value) -> Iterator[Value]:
+    """Like `loop`, but the first turn is staged by itself, where a fold's start costs nothing."""
+    with when(count > 0):
+        yield constant(0)
+        yield from loop(1, count)
 
 
 @attrs.frozen(eq=False)
@@ -64,23 +59,16 @@ class Span:
     divisor: Value
     step: Value
 
-    weights: Pointer | None
+    weights: Pointer | None = None
     """By the source's position."""
-
-    @classmethod
-    def read(cls, a: Any, axis: int, result: Value, shift: Position = 0) -> "Span":
-        name = ("depth", "height", "width")[axis]
-        entry = getattr(a, f"{name}_spans") + 3 * result
-        weights = getattr(a, f"{name}_weights") + -shift if f"{name}_weights" in a else None
-        return cls(entry[0] + shift, entry[1], entry[2], a.steps[axis], weights)
 
     @property
     def last(self) -> Value:
         return self.first + (self.count - 1) * self.step
 
-    def __iter__(self) -> Iterator[tuple[Value, Value]]:
-        """A loop over each tap's position and weight. A weight of 1 costs no instruction."""
-        for tap in loop(self.count):
+    def taps(self, peel: bool = False) -> Iterator[tuple[Value, Value]]:
+        """A loop over each one's position and weight. A weight of 1 costs no instruction."""
+        for tap in (peeled if peel else loop)(self.count):
             at = self.first + tap * self.step
             yield at, self.weights[at] if self.weights else constant(1, target().dtype)
 
@@ -89,33 +77,30 @@ class Span:
 class Row:
     """A row of results, and the rows of sources that it is made of."""
 
-    d: Value
+    d: Position
     h: Value
     depth: Span
     height: Span
 
-    def taps(self) -> Iterator[tuple[Value, Value, Value]]:
+    def taps(self, peel: bool = False) -> Iterator[tuple[Value, Value, Value]]:
         """A loop over their depths, heights and weights."""
-        for d, outer in self.depth:
-            for h, inner in self.height:
+        for d, outer in self.depth.taps():
+            for h, inner in self.height.taps(peel):
                 yield d, h, outer * inner
 
-    def divisor(self, *more: Span) -> Value:
-        spans = self.depth, self.height, *more
-        return functools.reduce(operator.mul, (s.divisor.to(target().dtype) for s in spans))
-
-    def first_index(self, a: Any, *width: Span) -> Value:
-        """That of the first tap, or -1 if there is none."""
-        taps = functools.reduce(operator.mul, (s.count for s in (self.depth, self.height, *width)))
-        w = width[0].first if width else 0
-        return select(taps > 0, index_of(a, self.depth.first, self.height.first, w), -1)
+    def divisor(self, *width: Span) -> Any:
+        return math.prod(s.divisor.to(target().dtype) for s in (self.depth, self.height, *width))
 
 
 class Task:
-    """A box of results: along each of the five axes, the first and the one after the last."""
+    """A box of results: along each of the five axes, the first and the one after the last.
 
-    def __init__(self, a: Any, number: Value) -> None:
-        self._a, places = a, []
+    It reads its arguments before any loop starts. LLVM would not move them, or the products that
+    are made of them, out of loops that may never run.
+    """
+
+    def __init__(self, a: Any, number: Value, deep: bool) -> None:
+        places = []
         for splits in reversed(a.splits[1:]):
             number, place = divmod(number, splits)
             places.append(place)
@@ -128,10 +113,72 @@ class Task:
         self.result_shift, self.source_shift = skipped * a.blocks[-1], skipped * shift
         """How far the task's columns lie beyond those that stand for them in the tables."""
 
+        names = [name for name in ("source", "result", "indices") if name in a]
+        self.strides = {name: getattr(a, f"{name}_strides") for name in names}
+        self._arrays = {name: getattr(a, name) for name in names}
+        self._deep, self._plane, self.steps = deep, a.plane, a.steps
+        self._spans = a.depth_spans, a.height_spans, a.width_spans
+        weighted = "width_weights" in a
+        self._weights = (a.depth_weights, a.height_weights, a.width_weights) if weighted else None
+
+    def element(self, name: str, *place: Position) -> Pointer:
+        """Of an operand, at a place along the five axes."""
+        pointer = self._arrays[name]
+        for at, stride in zip(place, self.strides[name]):
+            pointer = opaque(pointer + at * stride)
+        return pointer
+
+    def pixel(self, name: str, image: Value, *place: Position) -> Pointer:
+        return self.element(name, image, 0, *place)
+
+    def index(self, d: Position, h: Value, w: Position) -> Value:
+        """Within a plane of the forward input."""
+        return (d * self._plane[1] + h) * self._plane[2] + w
+
+    def first_index(self, row: Row, *width: Span) -> Value:
+        """That of the first tap, or -1 if there is none."""
+        taps: Any = math.prod(span.count for span in (row.depth, row.height, *width))
+        w = width[0].first if width else 0
+        return select(taps > 0, self.index(row.depth.first, row.height.first, w), -1)
+
+    def several_planes(self, image: Value, count: int) -> Iterator["Planes"]:
+        """A loop over so many planes at a time, and then over the rest one by one.
+
+        They lie far apart, so that each runs on into the plane that takes its place.
+        """
+        first, stop = self.planes
+        gap = (stop - first) // count
+        for plane in loop(first, first + gap):
+            yield Planes(self, image, plane, gap, count)
+        for plane in loop(first + gap * count, stop) if count > 1 else ():
+            yield Planes(self, image, plane, gap, 1)
+
     def rows(self) -> Iterator[Row]:
-        for d in loop(*self.depths):
+        for d in loop(*self.depths) if self._deep else [0]:
+            depth = self._span(0, d) if self._deep else Span(*map(constant, (0, 1, 1, 1)))
             for h in loop(*self.heights):
-                yield Row(d, h, Span.read(self._a, 0, d), Span.read(self._a, 1, h))
+                yield Row(d, h, depth, self._span(1, h))
 
     def width(self, column: Value) -> Span:
-        return Span.read(self._a, 2, column - self.result_shift, self.source_shift)
+        return self._span(2, column - self.result_shift, self.source_shift)
+
+    def _span(self, axis: int, result: Position, shift: Position = 0) -> Span:
+        entry = self._spans[axis] + 3 * result
+        weights = self._weights[axis] + -shift if self._weights else None
+        return Span(entry[0] + shift, entry[1], entry[2], self.steps[axis], weights)
+
+
+@attrs.frozen(eq=False)
+class Planes:
+    """Planes that share the work of finding taps."""
+
+    task: Task
+    image: Value
+    first: Value
+    gap: Value
+    count: int
+
+    def rows(self, name: str, d: Position, h: Position, offset: Position = 0) -> list[Pointer]:
+        """In each, that element of a row of an operand."""
+        start = opaque(self.task.element(name, self.image, self.first, d, h) + offset)
+        return [start + at * (self.gap * self.task.strides[name][1]) for at in range(self.count)]
