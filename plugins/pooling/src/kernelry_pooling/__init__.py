@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kernelry.solvers import hookimpl
 from kernelry_pooling.channels import Channels
+from kernelry_pooling.composed import Global, GlobalBackward, Transposed
 from kernelry_pooling.rows import Rows
 from kernelry_pooling.scatter import Scatter
 from kernelry_pooling.windows import Windows
@@ -16,10 +17,10 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    kinds = {"channels": Channels, "rows": Rows, "windows": Windows}
+    kinds = {"channels": Channels, "rows": Rows, "windows": Windows, "transposed": Transposed}
     both_ways = [
         kind(f"pooling.{name}{direction}", f"pool{direction}")
         for name, kind in kinds.items()
         for direction in ("", "_backward")
     ]
-    return [*both_ways, Scatter()]
+    return [*both_ways, Scatter(), Global(), GlobalBackward()]

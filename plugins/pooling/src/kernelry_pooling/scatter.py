@@ -1,13 +1,15 @@
 """The gradient of a maximum, at a cost that does not grow with the window."""
 
 import math
+from typing import Any
 
+import attrs
 import numpy as np
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.planning.nests import Loop, Nest, broadcast_strides
-from kernelry.problems import PoolBackward
+from kernelry.problems import PoolBackward, Tensor
 from kernelry.solvers import (
     Context,
     Kernel,
@@ -24,8 +26,90 @@ from kernelry.solvers import (
 from kernelry_pooling.sweep import Sweep
 from kernelry_pooling.taps import Taps
 
-_TASK_ELEMENTS = 6 << 10  # of dx, which stay in L1 from their clearing to their last addition
+# Elements of dx in a task. Few stay in L1 from their clearing to their last addition.
+_FEW_ELEMENTS, _MOST_ELEMENTS = 6 << 10, 128 << 10
 _OVERLAPS_PER_BAND = 4
+_FEW_CHANNELS = 16
+
+
+def is_dense(tensor: Tensor, channels_last: bool) -> bool:
+    return tensor.matches(Tensor.dense(tensor.shape, tensor.dtype, channels_last))
+
+
+@attrs.frozen
+class _Plan:
+    problem: PoolBackward
+    sweep: Sweep
+
+    channels: int
+    """Those that take turns in dx."""
+
+    outer: Taps
+    """The outermost spatial axis, whose positions are called lines."""
+
+    @classmethod
+    def of(cls, problem: PoolBackward) -> "_Plan":
+        sweep = Sweep.of(problem)
+        channels = 1 if is_dense(problem.outputs["dx"], channels_last=False) else sweep.planes
+        axes = [taps for taps in sweep.axes if taps.results * taps.sources > 1]
+        return cls(problem, sweep, channels, (axes or sweep.axes)[0])
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.problem.x[2:])
+
+    @property
+    def line(self) -> int:
+        return self.pixels // self.outer.results
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the type of dx is too narrow for the sums that overlapping windows make."""
+        overlaps = any(taps.most > 1 for taps in self.sweep.axes)
+        return overlaps and self.sweep.dtype != self.problem.dtype
+
+    @property
+    def band(self) -> int:
+        """The pixels of a task. A window that reaches into two bands is read for both."""
+        outer, line = self.outer, self.line
+        stride = outer.axis.stride if outer.axis.window else ceil_div(outer.results, outer.sources)
+        least = stride * max(_OVERLAPS_PER_BAND * (outer.reach(1) - 1), 1)
+        lines = ceil_div(max(_FEW_ELEMENTS // (line * self.channels), least), stride) * stride
+        most = max(_MOST_ELEMENTS // self.channels, 1)
+        whole_lines = most // line * line or (most if self.rounds else line)
+        return min(lines * line, whole_lines, self.pixels)
+
+    @property
+    def visits(self) -> float:
+        """How often a window is read."""
+        lines = ceil_div(self.band, self.line)
+        return max(self.pixels / self.band * self.outer.reach(lines) / self.outer.sources, 1)
+
+    def windows(self) -> dict[str, Any]:
+        """Their loops, and for each band the range of a plane's windows that reach into it."""
+        problem, outer = self.problem, self.outer
+        strides = {name: broadcast_strides(t, problem.y) for name, t in problem.inputs.items()}
+        planes = broadcast_strides(problem.outputs["dx"], problem.x)[:2]
+        strides["dx"] = (*planes, *[0] * len(problem.axes))
+        images, channels, *spatial = (
+            Loop(size, {name: steps[axis] for name, steps in strides.items()})
+            for axis, size in enumerate(problem.y)
+        )
+        # A few channels would make a poor inner loop, so each has a turn at a run of pixels.
+        turns = self.channels if self.channels < _FEW_CHANNELS else 1
+        between, inner = [channels] * (self.channels == 1), [channels] * (self.channels > turns)
+        nest = Nest.merged(strides, [images, *between, *spatial, *inner])
+        count = math.prod(loop.size for loop in spatial + inner)
+        starts = np.arange(0, self.pixels, self.band)
+        lasts = np.minimum(starts + self.band, self.pixels) - 1
+        ends = [outer.hull(starts // self.line)[0], outer.hull(lasts // self.line)[1]]
+        return {
+            "nest": nest,
+            "windows": count,
+            "ends": table(np.stack(ends, axis=1) * (count // outer.sources)),
+            "turns": turns,
+            "turn_strides": (channels.strides["dy"], channels.strides["indices"]),
+        }
 
 
 class Scatter:
@@ -35,70 +119,41 @@ class Scatter:
     @hookimpl
     def is_applicable(self, problem: PoolBackward) -> Verdict:
         dx = problem.outputs["dx"]
-        if not any(dx.matches(dx.dense(dx.shape, dx.dtype, last)) for last in (False, True)):
+        if not (is_dense(dx, channels_last=False) or is_dense(dx, channels_last=True)):
             return Refusal(f"needs dx dense, channels first or last, got the strides {dx.strides}")
         return require(problem, kind="max")
 
     @hookimpl
     def estimate_seconds(self, problem: PoolBackward, context: Context) -> float:
-        clearing = math.prod(problem.x) / Sweep.of(problem).lanes(context)
-        return costs.streaming_seconds(problem, context, 2.5 * math.prod(problem.y) + clearing)
+        plan = _Plan.of(problem)
+        adding = math.prod(problem.y) * (1.5 + plan.visits)
+        clearing = math.prod(problem.x) / plan.sweep.lanes(context) * (1 + 2 * plan.rounds)
+        return costs.streaming_seconds(problem, context, adding + clearing)
 
     @hookimpl
     def get_solution(self, problem: PoolBackward, context: Context) -> Solution:
-        sweep, dx = Sweep.of(problem), problem.outputs["dx"]
-        interleaved = not dx.matches(dx.dense(dx.shape, dx.dtype))
-        channels = sweep.planes if interleaved else 1
-        planes, pixels = sweep.images * sweep.planes // channels, math.prod(problem.x[2:])
-        windows = math.prod(problem.y[2:])
-
-        outer = next(
-            taps for taps in sweep.axes if taps.results * taps.sources > 1 or taps is sweep.axes[-1]
-        )
-        line_pixels = pixels // outer.results
-        lines = _band(outer, line_pixels * channels)
-        starts = np.arange(0, outer.results, lines)
-        lasts = np.minimum(starts + lines, outer.results) - 1
-        ends = np.stack([outer.hull(starts)[0], outer.hull(lasts)[1]], axis=1)
-        per_task = (
-            even_block(planes, _TASK_ELEMENTS // (pixels * channels)) if len(ends) == 1 else 1
-        )
-        strides = {n: broadcast_strides(t, problem.y) for n, t in problem.inputs.items()}
-        strides["dx"] = (*broadcast_strides(dx, problem.x)[:2], *[0] * len(problem.axes))
-        loops = [
-            Loop(size, {n: s[at] for n, s in strides.items()}) for at, size in enumerate(problem.y)
-        ]
+        plan = _Plan.of(problem)
+        planes, bands = math.prod(problem.x[:2]) // plan.channels, ceil_div(plan.pixels, plan.band)
+        fitting = _FEW_ELEMENTS // (plan.pixels * plan.channels) if bands == 1 else 1
+        per_task, windows = even_block(planes, fitting), plan.windows()
+        nest = windows.pop("nest")
         arguments = {
             **operands(problem),
-            "nest": Nest.merged(strides, loops[:1] + loops[1 + interleaved :]).table(),
-            "channel_strides": (strides["dy"][1], strides["indices"][1]),
-            "channels": channels,
+            **windows,
+            "nest": nest.table(),
+            "channels": plan.channels,
             "planes": planes,
-            "pixels": pixels,
-            "windows": windows,
+            "pixels": plan.pixels,
             "planes_per_task": per_task,
-            "bands": len(ends),
-            "band_pixels": lines * line_pixels,
-            "ends": table(ends * (windows // outer.sources)),
+            "bands": bands,
+            "band_pixels": plan.band,
         }
-        if sweep.dtype != problem.dtype and any(taps.most > 1 for taps in sweep.axes):
-            room = per_task * lines * line_pixels * channels
-            arguments["sums"] = private("sums", room, sweep.dtype)
-        options = {"interleaved": interleaved}
-        kernel = Kernel("kernelry_pooling.kernels.scatter:scatter_kernel", options, sweep.dtype)
-        tasks, seconds = (
-            ceil_div(planes, per_task) * len(ends),
-            self.estimate_seconds(problem, context),
+        if plan.rounds:
+            room = per_task * plan.band * plan.channels
+            arguments["sums"] = private("sums", room, plan.sweep.dtype)
+        options = {"packed": all(nest.inner.strides[name] == 1 for name in problem.inputs)}
+        kernel = Kernel(
+            "kernelry_pooling.kernels.scatter:scatter_kernel", options, plan.sweep.dtype
         )
+        tasks, seconds = ceil_div(planes, per_task) * bands, self.estimate_seconds(problem, context)
         return Solution([NativeStep(kernel, arguments, tasks, seconds)])
-
-
-def _band(outer: Taps, line: int) -> int:
-    """How many lines of that many elements a task clears, along the outermost spatial axis.
-
-    A window that reaches into two bands is read for both, so bands are longer than overlaps.
-    """
-    stride = ceil_div(outer.results, outer.sources)
-    least = _OVERLAPS_PER_BAND * (outer.reach(1) - 1) * stride
-    lines = ceil_div(max(_TASK_ELEMENTS // line, least, 1), stride) * stride
-    return min(lines if outer.sources > 1 else max(_TASK_ELEMENTS // line, 1), outer.results)

@@ -88,6 +88,9 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
                 values = [load(source, bundle.mask) * (outer * inner) for source in sources]
                 if job == "route":
                     indices = bundle.within(task.pixel("indices", n, d, h, w))
+                    for at in indices:
+                        prefetch(at)
+                        prefetch(at + at.line)
                     named = [at.load(bundle.mask, target.lanes) == here for at in indices]
                     values = [select(mine, value, 0) for mine, value in zip(named, values)]
                 for fold, value in zip(folds, values):
