@@ -3,21 +3,12 @@
 from typing import Any
 
 from kernelry.simd import Pointer, Value, Variable, branch, fma, iota, loop, minimum, select
-from kernelry.simd.emitter import TYPES, builder
 from kernelry.simd.nests import store_along
+from kernelry.simd.permutation import permute
 from kernelry_resampling.axes import Axis
 from kernelry_resampling.blending import Tile, nothing
 from kernelry_resampling.plans import ROWS
 from kernelry_resampling.taps import Runs, Style, weight
-
-
-def permute(vector: Value, places: Value) -> Value:
-    """The lanes that `places` names. LLVM makes one instruction of this where there is one."""
-    result = vector.ir
-    for lane in map(TYPES["int32"], range(vector.ir.type.count)):
-        element = builder().extract_element(vector.ir, builder().extract_element(places.ir, lane))
-        result = builder().insert_element(result, element, lane)
-    return Value(result)
 
 
 class Permuter:
