@@ -1,4 +1,4 @@
-"""benchdnn's convolution descriptors."""
+"""benchdnn's descriptors."""
 
 import io
 
@@ -28,9 +28,48 @@ def test_descriptors(registry, descriptor, text):
 
 
 @pytest.mark.parametrize(
+    ("descriptor", "text"),
+    [
+        ("ic4ih9kh3", "x=2x4x9x9 window=3 stride=1"),
+        ('mb3ic5_iw20ow10kw3sw2_n"net:pool"', "x=3x5x20 window=3 stride=2 padding=0:1"),
+        ("ic4id6kd2sd2", "x=2x4x6x6x6 window=2 stride=2"),
+        ("ic4ih9kh3dh1dw3", "x=2x4x9x9 window=3 stride=1 dilation=2"),
+        ("ic4iw5ow9kw2pw3", "x=2x4x5 window=2 stride=1 padding=3:2"),
+        # Unused inputs are left out only where they would make more windows.
+        ("ic4iw10ow4kw3sw2pw0", "x=2x4x10 window=3 stride=2"),
+        ("ic4iw20ow4kw3sw2pw1", "x=2x4x8 window=3 stride=2 padding=1:0"),
+        ("ic4iw20ow4kw3sw2", "x=2x4x9 window=3 stride=2"),
+    ],
+)
+def test_a_kernel_without_oc_is_pooling(registry, descriptor, text):
+    assert registry.reader.read(descriptor) == registry.reader.read(f"pool kind=max {text}")
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "text"),
+    [
+        ("ic4", "x=2x4 eps=0.0625"),
+        ('mb5_ic4_ih7iw6_n"net:bn*2"', "x=5x4x7x6 eps=0.0625"),
+        ("ic4id3eps1e-3nlayer", "x=2x4x3x3x3 eps=0.001"),
+        ("eps.5_ic4iw9", "x=2x4x9 eps=0.5"),
+    ],
+)
+def test_neither_kernel_nor_oc_is_batchnorm(registry, descriptor, text):
+    assert registry.reader.read(descriptor) == registry.reader.read(f"batch_norm_train {text}")
+
+
+@pytest.mark.parametrize(
     ("descriptor", "message"),
     [
-        ("ic4ih9kh3", "needs oc"),
+        ("g2ic4ih9kh3", "a convolution needs oc"),
+        ("ic4oc0ih9kh3", "a convolution needs oc"),
+        ("ic4ih9oh7", "oh7 is no key of batchnorm; for pooling add kh, and for a convolution oc"),
+        ("ih9kh3", "pooling needs ic"),
+        ("mb4ih9", "batchnorm needs ic"),
+        ("ic4id5iw5", "give the input's size"),
+        ("ic4ih9kh3eps0.1", "eps is for batchnorm"),
+        ("ic4ih9eps", "cannot read 'eps'"),
+        ("ic4oc6ih9kh3dw1", "add iw"),
         ("ic4oc6", "give the input's size"),
         ("ic4oc6id5ih5kd1kh1", "give the input's size"),
         ("ic4oc6ih9iw9kh3", "iw and kw are needed"),
