@@ -57,7 +57,7 @@ class Axis(NamedTuple):
 
     def targets_within(self, sources: int) -> int:
         """How many neighbouring targets are sure to have their first sources among so many."""
-        return max(sources - 1 - self.excess, 0) * self.run // self.rise + 1
+        return max(sources - 1 - self.excess, 0) * self.run // self.rise + (sources > 0)
 
 
 @attrs.frozen

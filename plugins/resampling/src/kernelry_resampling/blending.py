@@ -1,21 +1,47 @@
 """Staged code for a task's lines: each is the weighted sum of some lines of the source."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import attrs
 
 from kernelry.simd import Pointer, Value, Variable, branch, constant, fma, loop, minimum
 from kernelry.simd.emitter import target
-from kernelry.simd.nests import load_along, walk
+from kernelry.simd.nests import load_along, store_along, walk
 from kernelry_resampling.axes import Axis
 from kernelry_resampling.taps import Style, Table, Tap
 
-_VECTORS = 4  # that share the loops over a gradient's taps
+_TOGETHER = 4, 2  # vectors that share the loops over a gradient's taps
+_LINES_AHEAD = 32  # The hardware loses track of so many short streams.
 
 Levels = list[Iterable[Tap]]
 """Sums within sums, from the outermost on."""
 
-Store = Callable[[Value, Value, Value | None], None]
-"""Takes a place in the line, a vector, and its number of lanes unless that is all."""
+
+@attrs.frozen
+class Line:
+    """Elements that are `stride` apart. Adding a number skips so many."""
+
+    start: Pointer
+    stride: Value | int
+
+    spare: bool = False
+    """Whether it is workspace, and has room for a whole vector anywhere."""
+
+    def __add__(self, elements: Value | int) -> Self:
+        return attrs.evolve(self, start=self.start + elements * self.stride)
+
+    def _prefetch(self) -> None:
+        if isinstance(self.stride, int) and not self.spare:
+            (self.start + _LINES_AHEAD * self.start.line).prefetch()
+
+    def load(self, count: Value | None) -> Value:
+        self._prefetch()
+        return load_along(self.start, self.stride, count)
+
+    def store(self, vector: Value, count: Value | None) -> None:
+        self._prefetch()
+        store_along(self.start, self.stride, vector, None if self.spare else count)
 
 
 class Tile:
@@ -31,8 +57,6 @@ class Tile:
             block = self._take(axis.targets, axis.block)
             self._tables.insert(0, Table(words, runs, weights, style, *block))
         self._plane, self._planes = self._take(*a.planes)
-        self.source_stride = 1 if style.dense_source else a.source_stride
-        self.target_stride = 1 if style.dense_target else a.target_stride
 
     def _take(self, size: Value, block: Value) -> tuple[Value, Value]:
         """The start and the length of this task's block of the next axis."""
@@ -46,13 +70,14 @@ class Tile:
             count *= table.count
         return count
 
-    def lines(self) -> Iterator[tuple[Pointer, Pointer, Levels]]:
-        """For each, where its piece goes, the source's plane, and the taps within that."""
-        a = self._a
+    def lines(self) -> Iterator[tuple[Line, Line, Levels]]:
+        """For each, its piece of the target, the first line of the source's plane, and the taps."""
+        a, style = self._a, self._style
         for target_at, source_at in walk(a.nest, 2, self._plane, self._plane + self._planes):
-            for offset, levels in self._visit(self._tables):
-                piece = a.target + target_at + self.start * self.target_stride
-                yield piece + offset, a.source + source_at, levels
+            source = Line(a.source + source_at, 1 if style.dense_source else a.source_stride)
+            for at, levels in self._visit(self._tables):
+                line = Line(a.target + target_at + at, 1 if style.dense_target else a.target_stride)
+                yield line + self.start, source, levels
 
     def _visit(self, tables: list[Table]) -> Iterator[tuple[Value | int, Levels]]:
         if not tables:
@@ -67,46 +92,49 @@ class Tile:
                     levels = [[(i + j, v * w) for i, v in outer[0] for j, w in taps]]
                 yield offset + (table.start + at) * table.axis.target_stride, levels
 
-    def blend(self, source: Pointer, levels: Levels, length: Value, store: Store) -> None:
-        """Sum `length` elements of the lines that the taps name, counted from `source`."""
-        lanes = self._style.lanes
 
-        def sum_vectors(at: Value, vectors: int, count: Value | None) -> None:
-            sums = self._sums(source + at * self.source_stride, levels, vectors, count)
-            for number, vector in enumerate(sums):
-                store(at + number * lanes, vector, count)
+def blend(style: Style, source: Line, levels: Levels, result: Line, length: Value) -> None:
+    """Sum `length` elements of the lines that the taps name, counted from `source`."""
+    lanes = target().lanes
 
-        for short in branch(length < lanes):
-            if short:
-                sum_vectors(constant(0), 1, length)
-                continue
-            done: Value | int = 0
-            if self._style.backward and levels:
-                done = length & -(_VECTORS * lanes)
-                for at in loop(0, done, _VECTORS * lanes):
-                    sum_vectors(at, _VECTORS, None)
-            for at in loop(done, length, lanes):  # The last one overlaps, and so needs no mask.
-                sum_vectors(minimum(at, length - lanes), 1, None)
+    def sum_vectors(at: Value | int, vectors: int, count: Value | None = None) -> None:
+        for number, vector in enumerate(_sums(style, source + at, levels, vectors, count)):
+            (result + at + number * lanes).store(vector, count)
 
-    def _sums(
-        self, source: Pointer, levels: Levels, vectors: int, count: Value | None
-    ) -> list[Value]:
-        style, stride = self._style, self.source_stride
-        if not levels:
-            starts = (source + at * style.lanes * stride for at in range(vectors))
-            loaded = [load_along(start, stride, count, style.lanes) for start in starts]
-            return loaded if style.copies else [vector.to(target().dtype) for vector in loaded]
-        taps, *inner = levels
-        if style.copies:
-            ((offset, _),) = taps
-            return self._sums(source + offset, inner, vectors, count)
-        totals = [Variable(nothing(style)) for _ in range(vectors)]
-        for offset, weight in taps:
-            for total, term in zip(totals, self._sums(source + offset, inner, vectors, count)):
-                total.value = fma(term, weight, total.value)
-        return [total.value for total in totals]
+    for short in branch(length < lanes):
+        if short:
+            sum_vectors(0, 1, length)
+            continue
+        done: Value | int = 0
+        for vectors in _TOGETHER if style.backward and style.dense_source else ():
+            first, done = done, length & -(vectors * lanes)
+            for at in loop(first, done, vectors * lanes):
+                sum_vectors(at, vectors)
+        for at in loop(done, length, lanes):  # The last one overlaps, and so needs no mask.
+            sum_vectors(minimum(at, length - lanes), 1)
+
+
+def _sums(
+    style: Style, source: Line, levels: Levels, vectors: int, count: Value | None
+) -> list[Value]:
+    if not levels:
+        loaded = [(source + at * target().lanes).load(count) for at in range(vectors)]
+        return loaded if style.copies else [vector.to(target().dtype) for vector in loaded]
+    taps, *inner = levels
+
+    def terms(offset: Value) -> list[Value]:
+        return _sums(style, Line(source.start + offset, source.stride), inner, vectors, count)
+
+    if style.copies:
+        ((offset, _),) = taps
+        return terms(offset)
+    totals = [Variable(nothing(style)) for _ in range(vectors)]
+    for offset, weight in taps:
+        for total, term in zip(totals, terms(offset)):
+            total.value = fma(term, weight, total.value)
+    return [total.value for total in totals]
 
 
 def nothing(style: Style) -> Value:
     """The start of a sum. Adding to minus zero takes no instruction, but it must not be stored."""
-    return constant(0.0 if style.backward else -0.0, target().dtype, style.lanes)
+    return constant(0.0 if style.backward else -0.0, target().dtype, target().lanes)

@@ -1,13 +1,13 @@
 """The two kernels. Either is a gather, so no two tasks add to one element."""
 
 import functools
+import operator
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import KernelFunction, Pointer, Value, Variable, branch, staged, when
-from kernelry.simd.nests import store_along
-from kernelry_resampling.blending import Tile
-from kernelry_resampling.permuting import Permuter
+from kernelry.simd import KernelFunction, Pointer, Value, Variable, branch, outlined, staged, when
+from kernelry_resampling.blending import Levels, Line, Tile, blend
+from kernelry_resampling.permuting import fill_tables, permute_band
 from kernelry_resampling.taps import Style
 
 
@@ -17,47 +17,49 @@ def channels_kernel(target: Target, **options: Any) -> KernelFunction:
     @staged
     def blend_pixels(a: Any, task: Value) -> None:
         tile = Tile(a, style, task)
-
-        def store(piece: Pointer, at: Value, vector: Value, count: Value | None) -> None:
-            store_along(piece + at * tile.target_stride, tile.target_stride, vector, count)
-
-        for piece, plane, levels in tile.lines():
-            source = plane + tile.start * tile.source_stride
-            tile.blend(source, levels, tile.length, functools.partial(store, piece))
+        for piece, source, levels in tile.lines():
+            blend(style, source + tile.start, levels, piece, tile.length)
 
     return lambda a, task, thread: blend_pixels(a, task)
 
 
-def rows_kernel(target: Target, **options: Any) -> KernelFunction:
+def rows_kernel(target: Target, *, width: int, **options: Any) -> KernelFunction:
     """Blends a band of rows before it permutes them: a load from two recent stores would stall."""
     style = Style(**options)
 
-    def store(blend: Pointer, at: Value, vector: Value, count: Value | None) -> None:
-        (blend + at).store(vector)
+    def blended(a: Any, source: Line, levels: Levels, room: Pointer, length: Value) -> Value:
+        """The address of the row. A lone one stays where it is, unless it is near the end."""
+        lone = style.dense_source and a.source.dtype == room.dtype and (style.copies or not levels)
+        row = source.start + sum(at for taps in levels for at, _ in taps) if lone else room
+        stays = lone and (row + a.pitch).address <= (a.source + a.source_end).address
+        for as_it_is in branch(stays):
+            if not as_it_is:
+                blend(style, source, levels, Line(room, 1, spare=True), length)
+        return (row.where(stays, room) if lone else room).address
 
-    def in_reach(a: Any, row: Pointer) -> Value | bool:
-        """Whether a row needs no copy, and no window of it goes beyond the source's end."""
-        return (row + a.pitch).address <= (a.source + a.source_end).address
+    def reaches_nothing(levels: Any) -> Value | bool:
+        """Most rows do, in the gradient of a steep reduction."""
+        counts = [taps.count == 0 for taps in levels if style.backward]
+        return functools.reduce(operator.or_, counts) if counts else False
 
     @staged
     def resample_rows(a: Any, task: Value) -> None:
         tile = Tile(a, style, task)
-        permuter = Permuter(a, style, tile)
+        start, length = fill_tables(a, style, tile.start, tile.length)
         waiting, left = Variable(0), Variable(tile.line_count)
-        usable = style.dense_source and a.source.dtype == a.blends.dtype
-        usable &= style.copies or not style.rank
-        for piece, plane, levels in tile.lines():
-            source = plane + permuter.start * tile.source_stride
-            pair, blend = a.addresses + 2 * waiting.value, a.blends + waiting.value * a.pitch
-            row = source + sum(offset for taps in levels for offset, _ in taps) if usable else blend
-            for as_it_is in branch(usable and in_reach(a, row)):
-                if not as_it_is:
-                    tile.blend(source, levels, permuter.length, functools.partial(store, blend))
-                pair[0] = (row if as_it_is else blend).address
-            pair[1] = piece.address
-            waiting.value, left.value = waiting.value + 1, left.value - 1
+        for piece, source, levels in tile.lines():
+            for empty in branch(reaches_nothing(levels)):
+                if empty:
+                    blend(style, source, [[]], piece, tile.length)
+                    continue
+                pair, room = a.addresses + 2 * waiting.value, a.blends + waiting.value * a.pitch
+                pair[0] = blended(a, source + start, levels, room, length)
+                pair[1] = piece.start.address
+                waiting.value += 1
+            left.value -= 1
             with when((waiting.value == a.band) | (left.value == 0)):
-                permuter.resample(waiting.value)
+                stage = functools.partial(permute_band, style, width)
+                outlined(stage, a, waiting.value, tile.length)
                 waiting.value = 0
 
     return lambda a, task, thread: resample_rows(a, task)

@@ -24,7 +24,6 @@ class Style:
     backward: bool
     tabled: bool
     rank: int
-    lanes: int
     dense_source: bool
     dense_target: bool
 
@@ -90,7 +89,7 @@ class Table:
     ) -> None:
         *fields, taps = words
         self.axis, self.start, self.count = Axis(*fields), start, count
-        self._style, self._pitch = style, count + style.lanes
+        self._style, self._pitch = style, count + target().lanes
         self._firsts, self._counts, self._weights = runs, runs + self._pitch, weights
         for at in loop(0, count, self._firsts.lanes):
             k = start + at + iota("int64")
