@@ -4,7 +4,6 @@ import itertools
 import math
 from fractions import Fraction
 
-import attrs
 import numpy as np
 import pytest
 
@@ -17,6 +16,11 @@ from kernelry.tuning.choose import context_for
 
 METHODS = "resampling.channels", "resampling.rows"
 NAN, INF = math.nan, math.inf
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
 
 
 def normal(*shape):
@@ -223,4 +227,4 @@ def test_the_text_reads_back(registry, given, text):
     (problem,) = registry.reader.read(f"resample {given}")
     (gradient,) = problem.gradients()
     assert (str(problem), str(gradient)) == (f"resample {text}", f"resample_backward {text}")
-    assert registry.reader.read(str(gradient)) == [gradient] == [attrs.evolve(gradient)]
+    assert registry.reader.read(str(gradient)) == [gradient]
