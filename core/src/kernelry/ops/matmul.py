@@ -21,8 +21,9 @@ def matmul(
     """activation(a @ b + bias + residual), where `@` is that of NumPy: leading axes are batches
     that broadcast, and an operand of one axis is a vector.
 
-    `transpose_a` and `transpose_b` swap an operand's last two axes first; a transposed view is just
-    as quick. `bias` broadcasts to the result, and `residual` has its shape. The result is row-major.
+    `transpose_a` and `transpose_b` swap an operand's last two axes first; a transposed view is
+    just as quick. `bias` broadcasts to the result, and `residual` has its shape. The result is
+    row-major, with the type and kind of a.
     """
     arrays = {"a": a, "b": b}
     if bias is not None:

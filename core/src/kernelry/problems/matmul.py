@@ -33,7 +33,7 @@ def _swapped(values: Shape, transpose: bool) -> Shape:
 
 @attrs.frozen(kw_only=True)
 class Matmul(Operation):
-    """y = activation(a @ b + bias + residual). The bias broadcasts to y; the residual has its shape.
+    """y = activation(a @ b + bias + residual). The bias broadcasts to y.
 
     `a` and `b` are the arrays' own shapes, before their last two axes are transposed.
     """
@@ -57,7 +57,7 @@ class Matmul(Operation):
         if self.left[-1] != self.right[-2]:
             raise ArgumentError(
                 f"a has shape {self.a} and b {self.b}, so rows of {self.left[-1]} values meet "
-                f"columns of {self.right[-2]}; make them equal, or check transpose_a and transpose_b"
+                f"columns of {self.right[-2]}; make them equal, or transpose one"
             )
         if _broadcast(self.a[:-2], self.b[:-2]) is None:
             raise ArgumentError(

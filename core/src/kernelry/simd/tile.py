@@ -49,18 +49,19 @@ class Tile:
         ahead: Callable[[Value], None] | None = None,
         pitch: Value | None = None,
         offsets: Pointer | None = None,
+        stride: Value | int = 1,
         tail: Mask = None,
     ) -> None:
         """Add rows of A times a panel of B, whose `depth` rows are packed or `pitch` apart.
 
-        The values in a row of A are contiguous, or at `offsets` from its start.
+        The values in a row of A are `stride` apart, or at `offsets` from its start.
         `ahead(k)` may prefetch: between the multiplications, that costs nothing.
         """
         step = self._vectors * self._lanes if pitch is None else pitch
         for k in loop(depth):
             if ahead:  # First: were it last, LLVM would gather all loads before it, and spill.
                 ahead(k)
-            column = [row + (k if offsets is None else offsets[k]) for row in rows]
+            column = [row + (k * stride if offsets is None else offsets[k]) for row in rows]
             self.add_product(column, panel + k * step, tail)
 
     def expect(self, rows: Sequence[Pointer]) -> None:

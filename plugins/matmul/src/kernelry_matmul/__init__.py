@@ -5,6 +5,7 @@ from pathlib import Path
 from kernelry.solvers import hookimpl
 from kernelry_matmul.dots import Dots
 from kernelry_matmul.panels import Panels
+from kernelry_matmul.words import Amx, Pairs
 
 
 @hookimpl
@@ -14,4 +15,4 @@ def get_manifest() -> Path:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    return [Panels(), Dots()]
+    return [Panels(), Dots(), Pairs(), Amx()]

@@ -8,16 +8,14 @@ from typing import Any
 import attrs
 
 from kernelry.planning.costs import ceil_div, even_block
-from kernelry.solvers import Kernel, NativeStep, private, shared
-from kernelry_matmul.product import RESULTS, ROLES, Matrices, Product, dense_steps
+from kernelry.solvers import Kernel, NativeStep, private
+from kernelry_matmul import parts
+from kernelry_matmul.product import ROLES, Matrices, Product
 
-_MOST_BLOCKS = 128  # that are added one after another: more would lose accuracy
-_ENOUGH_TASKS = 64
-_TASK_RESULTS = 48, 256  # the rows and columns that are worth a task, unless the sum is split
-_SHORTEST_PART = 1024
-_PART_PRODUCTS = 1 << 16
 _TASK_SECONDS = 4e-6  # for a group of small matrices
-_WAITING_BYTES = 512 << 10
+_SMALL_SECONDS = 3e-7  # for one matrix
+_MANY = 16  # small matrices, which are worth a kernel of their own
+_WAITING_SUMS = 1 << 16  # in a task
 
 
 def round_up(total: int, unit: int) -> int:
@@ -29,7 +27,7 @@ def copy_cycles(source: Matrices, rows: int, columns: int, lanes: int) -> float:
     vectors = ceil_div(columns, lanes)
     if source.across != 1 and source.down == 1:
         return vectors * round_up(rows, lanes) * 4
-    return rows * (2 + vectors * (1.5 if source.across in (0, 1) else 3 * lanes))
+    return rows * (2 + vectors * (1.5 if source.across in (0, 1) else 2 * lanes))
 
 
 @attrs.frozen
@@ -54,6 +52,10 @@ class Blocks:
     """That of the copy of each strip of the left side; None reads it in place."""
 
     depth_unit: int = 1
+    """The values of a sum that one instruction takes."""
+
+    overhangs: bool = False
+    """Whether the kernel writes the sums of whole strips and panels, even beyond the last ones."""
 
     @functools.cached_property
     def block_depth(self) -> int:
@@ -63,13 +65,7 @@ class Blocks:
 
     @functools.cached_property
     def part_depth(self) -> int:
-        """A sum is split to stay accurate, or so that threads can share a small result."""
-        p, blocks = self.product, ceil_div(self.product.depth, self.block_depth)
-        tasks = p.count * ceil_div(p.rows, _TASK_RESULTS[0]) * ceil_div(p.columns, _TASK_RESULTS[1])
-        worthwhile = min(p.depth // _SHORTEST_PART, p.rows * p.depth * p.columns // _PART_PRODUCTS)
-        wanted = max(min(_ENOUGH_TASKS // tasks, worthwhile), 1)
-        parts = max(1 << wanted.bit_length() - 1, ceil_div(blocks, _MOST_BLOCKS))
-        return ceil_div(blocks, parts) * self.block_depth
+        return parts.part_depth(self.product, self.block_depth)
 
     @property
     def parts(self) -> int:
@@ -86,20 +82,22 @@ class Blocks:
     @property
     def strip_pitch(self) -> int:
         """An odd number of cache lines, so that rows do not compete for the same sets."""
-        line = 32 if self.strip_dtype == "bfloat16" else 16
+        line = 64 // (2 if self.strip_dtype == "bfloat16" else max(self.product.itemsize, 4))
         return round_up(self.block_depth, line) | line
 
     def cycles(self) -> float:
         """For all but the products and the right side's copies."""
-        p, y = self.product, self.product["y"]
-        blocks = ceil_div(p.depth, self.block_depth)
-        strips = ceil_div(p.rows, self.strip_rows)
-        each = 40 * strips * blocks
+        p, across = self.product, abs(self.product["y"].across)
+        strips = 40 * ceil_div(p.rows, self.strip_rows) * ceil_div(p.depth, self.block_depth)
         if self.strip_dtype:
-            each += copy_cycles(p["left"], p.rows, p.depth, self.lanes)
-        vectors = p.rows * ceil_div(p.columns, self.lanes)
-        finishing = 2 * self.parts * vectors + (y.across != 1) * 2 * p.rows * p.columns
-        return p.count * (ceil_div(self.panels, self.most_panels) * each + finishing) + 200
+            strips += round(copy_cycles(p["left"], p.rows, p.depth, self.lanes))
+        scattering = 0 if across == 1 else 2 if across <= self.lanes else 12
+        row = 2 * self.parts * ceil_div(p.columns, self.lanes) + scattering * p.columns
+        return p.count * (ceil_div(self.panels, self.most_panels) * strips + p.rows * row) + 200
+
+    def panel_arguments(self) -> dict[str, Any]:
+        names = "panels", "narrow", "wide", "block_depth", "depth_unit"
+        return {name: getattr(self, name) for name in names}
 
     def steps(
         self,
@@ -109,27 +107,18 @@ class Blocks:
         threads: int,
         seconds: float,
     ) -> list[NativeStep]:
-        """The kernel gets the option `activation` besides `tile`, and its `own` arguments."""
-        p, last_steps, part_step = self.product, [], 0
-        if self.parts > 1:
-            steps = dense_steps(p.batch, p.rows * p.columns)
-            part_step = round_up(p.count * p.rows * p.columns, 16) | 16
-            partials = shared("partials", self.parts * part_step, p.sum_dtype)
-            last_steps = [self._add_parts({"partials": partials, "part_step": part_step})]
-            factors = {role: p[role] for role in ("left", "right")}
-            matrices = factors | {"y": Matrices(partials, steps, p.columns, 1)}
-            p = attrs.evolve(p, matrices=matrices, activation=None)
-        if "bias" in p.matrices and p["bias"].across == 1 and p.dtype == p.sum_dtype:
-            matrices = {"start" if role == "bias" else role: m for role, m in p.matrices.items()}
-            p = attrs.evolve(p, matrices=matrices)
-        sums_in_y = p["y"].across == 1 and p["y"].buffer.tensor.dtype == p.sum_dtype
+        """The kernel gets its `own` arguments too, and the options of `product_kernel`."""
+        p, part_step, last_steps = parts.split(self.product, self.parts, self.lanes)
+        p = p.starting_at_bias()
+        fits_y = p["y"].across == 1 and p["y"].buffer.tensor.dtype == p.sum_dtype
+        sums_in_y = fits_y and not self.overhangs
         waits = not sums_in_y and self.part_depth > self.block_depth
-        pitch = self.task_columns + self.lanes
-        most_rows = max(_WAITING_BYTES * self.lanes // 64 // pitch, 16) if waits else p.rows
-        shares = self._share(most_rows, threads, seconds)
+        pitch = round_up(self.task_columns, 16) | 16
+        shares = self._share(max(_WAITING_SUMS // pitch, 16) if waits else p.rows, threads, seconds)
         rows = ceil_div(p.rows, shares["row_blocks"])
-        strip_rows = self._even_strip(rows)
+        strip_rows = self.strip_rows if self.overhangs else even_block(rows, self.strip_rows)
         kept_rows = 0 if sums_in_y else round_up(rows, strip_rows) if waits else strip_rows
+        fused = p.activation or "bias" in p.matrices or "addend" in p.matrices
         arguments = {
             **p.arguments(ROLES),
             **self.panel_arguments(),
@@ -144,53 +133,33 @@ class Blocks:
             "sums_pitch": pitch,
             "sums_step": pitch * waits,
             "sums_in_y": sums_in_y,
-            "unfinished": not sums_in_y
-            or bool(p.activation or p.matrices.keys() & {"bias", "addend"}),
+            "unfinished": bool(fused) or not sums_in_y,
         }
         if self.strip_dtype:
             arguments["strip"] = private("strip", strip_rows * self.strip_pitch, self.strip_dtype)
         tasks = shares["groups"] * self.parts * shares["column_blocks"] * shares["row_blocks"]
         whole = tasks == shares["groups"] and p.depth <= self.block_depth and p.rows <= strip_rows
-        copies = self.strip_dtype or own
-        small = whole and not copies and p.count > 16 and seconds < 3e-7 * p.count
+        many = p.count > _MANY and seconds < _SMALL_SECONDS * p.count
+        small = whole and many and not (self.strip_dtype or own)
         kernel = Kernel(factory, {**tile, "activation": p.activation, "small": small}, p.sum_dtype)
         return [NativeStep(kernel, arguments, tasks, seconds), *last_steps]
-
-    def panel_arguments(self) -> dict[str, int]:
-        names = "panels", "narrow", "wide", "block_depth", "depth_unit"
-        return {name: getattr(self, name) for name in names}
-
-    def _even_strip(self, rows: int) -> int:
-        return even_block(rows, self.strip_rows)
 
     def _share(self, most_rows: int, threads: int, seconds: float) -> dict[str, int]:
         """The tasks with which the threads finish soonest."""
         p = self.product
         groups = min(p.count, round_up(int(seconds / _TASK_SECONDS) + 1, threads))
-        least = ceil_div(p.rows, most_rows), ceil_div(self.panels, self.most_panels)
+        fewest = ceil_div(p.rows, most_rows), ceil_div(self.panels, self.most_panels)
 
         def time(blocks: tuple[int, int]) -> float:
-            tasks = groups * self.parts * blocks[0] * blocks[1]
+            rounds = ceil_div(groups * self.parts * blocks[0] * blocks[1], threads)
             # Each block of rows reads the right side again, and each of columns the left.
-            task = (ceil_div(p.rows, blocks[0]) + 10) * (self.panels * self.width / blocks[1] + 6)
-            return max(
-                ceil_div(tasks, threads) * task,
-                task * blocks[1] * ceil_div(self.panels, blocks[1]) / self.panels,
-            )
+            columns = ceil_div(rounds * self.panels, blocks[1]) * self.width + 6 * rounds
+            return (ceil_div(p.rows, blocks[0]) + 10) * columns
 
-        more = [0, 1, *(n for n in (2, 3, 5, 7, 11, 15, 23, 31, 63, 127) if n < 2 * threads)]
+        factors = [n for n in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64) if n <= threads] + [threads]
         choices = (
-            {min(first + extra, most) for extra in more} | {min(round_up(first, threads), most)}
-            for first, most in zip(least, (p.rows, self.panels))
+            sorted({min(round_up(least, factor), most) for factor in factors})
+            for least, most in zip(fewest, (p.rows, self.panels))
         )
-        row_blocks, column_blocks = min(itertools.product(*map(sorted, choices)), key=time)
+        row_blocks, column_blocks = min(itertools.product(*choices), key=time)
         return {"groups": groups, "row_blocks": row_blocks, "column_blocks": column_blocks}
-
-    def _add_parts(self, partials: Mapping[str, Any]) -> NativeStep:
-        p = self.product
-        seconds = 1e-9 * self.parts * p.count * p.rows * ceil_div(p.columns, self.lanes)
-        tasks = min(p.count * p.rows, int(seconds / _TASK_SECONDS) + 1)
-        sizes = {"parts": self.parts, "tasks": tasks}
-        factory = "kernelry_matmul.blocks_kernel:parts_kernel"
-        kernel = Kernel(factory, {"activation": p.activation}, p.sum_dtype)
-        return NativeStep(kernel, p.arguments(RESULTS) | sizes | dict(partials), tasks, seconds)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from kernelry.planning import instructions
 from kernelry.planning.costs import ceil_div, target_for
 from kernelry.runtime.target import Target
 from kernelry.solvers import Context, Solution, private
@@ -12,7 +13,7 @@ from kernelry_matmul.product import Product
 from kernelry_matmul.solver import ProductSolver
 
 _STEPS = 128  # that each lane sums in a block
-_MOST_COLUMNS = 2048
+_MOST_COLUMNS = 1024
 _COPIED_COLUMNS = 16
 
 
@@ -33,8 +34,16 @@ def _tile(p: Product, target: Target) -> tuple[int, int]:
     return 4 if p.rows > 2 and target.registers == 32 else 2, min(4, target.lanes)
 
 
+def _word(p: Product, context: Context) -> str | None:
+    """bfloat16 is multiplied in pairs, if it is not copied and the processor gains by that."""
+    in_place = p["left"].across == p["right"].down == 1
+    able = p.dtype == "bfloat16" and instructions.has_dot_product(p.dtype, context)
+    quick = instructions.dot_cycles(p.dtype, target_for(p, context)) < 2
+    return p.dtype if in_place and able and quick else None
+
+
 class Dots(ProductSolver[DotsConfig]):
-    """Its vectors lie along the sum, so it needs no copy where both sides are contiguous that way."""
+    """Its vectors lie along the sum. It copies only a side that is not contiguous that way."""
 
     name = "matmul.dots"
 
@@ -56,7 +65,7 @@ class Dots(ProductSolver[DotsConfig]):
             wide=0,
             most_depth=_STEPS * lanes,
             most_panels=columns // config.width,
-            strip_rows=16,
+            strip_rows=32,
             strip_dtype=None if p["left"].across == 1 else p.sum_dtype,
         )
 
@@ -64,7 +73,8 @@ class Dots(ProductSolver[DotsConfig]):
         blocks = self._blocks(p, config, context)
         count = ceil_div(p.rows, config.height)
         rows, width = p.rows / count, config.width
-        step = max(rows * width / 2, rows + width) * 1.1
+        step = max(rows * width / 2, rows + width) * (1.1 if p.rows <= blocks.strip_rows else 1.3)
+        step /= 2 if _word(p, context) else 1
         reducing = rows * (2 * width + 6) + 15
         tile = (
             ceil_div(p.depth, blocks.lanes) * step
@@ -79,6 +89,6 @@ class Dots(ProductSolver[DotsConfig]):
         blocks, own = self._blocks(p, config, context), {}
         if p["right"].down != 1:
             own["packed"] = private("packed", blocks.task_columns * blocks.strip_pitch, p.sum_dtype)
-        tile = {"height": config.height, "width": config.width}
+        tile = {"height": config.height, "width": config.width, "word": _word(p, context)}
         factory = "kernelry_matmul.dots_kernel:dots_kernel"
         return Solution(blocks.steps(factory, tile, own, context.threads, seconds))

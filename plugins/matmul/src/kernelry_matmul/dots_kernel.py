@@ -1,79 +1,86 @@
 """Multiplies rows by columns with the vectors along the sum."""
 
-import functools
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import (
-    KernelFunction,
-    Tile,
-    Value,
-    fma,
-    loop,
-    minimum,
-    row_tiles,
-)
+from kernelry.simd import KernelFunction, Pointer, Tile, Value, fma, loop, minimum, row_tiles
+from kernelry.simd.dots import dot
 from kernelry.simd.memory import Mask, lanes_below
-from kernelry_matmul.blocks_kernel import Block, Method, Strip, columns_of, product_kernel
+from kernelry_matmul.blocks_kernel import product_kernel
+from kernelry_matmul.pieces_kernel import Block, Method, Strip, columns_of
 from kernelry_matmul.views_kernel import copy_matrix, dense, view
 
 _SUMS_IN_FLIGHT = 4
+_FETCHED = 2  # of the next columns, by each tile of several rows: the memory would idle otherwise
 
 
 def _totals(vectors: list[Value]) -> Value:
     """The sum of each vector's lanes, side by side. There are 2^n, and no more than lanes."""
     count = len(vectors)
-    while len(vectors) > 1 or (vectors[0].lanes or 1) > count:
-        halves = vectors[::2], vectors[1::2] or vectors
+    while len(vectors) > 1 or vectors[0].lanes != count:
         lanes = (vectors[0].lanes or 1) * min(len(vectors), 2)
         evens, odds = range(0, lanes, 2), range(1, lanes, 2)
-        vectors = [x.shuffle(evens, y) + x.shuffle(odds, y) for x, y in zip(*halves)]
+        pairs = zip(vectors[::2], vectors[1::2] or vectors)
+        vectors = [x.shuffle(evens, y) + x.shuffle(odds, y) for x, y in pairs]
     return vectors[0]
 
 
-def _copy_right(a: Any, block: Block) -> None:
+def _copy_block(a: Any, block: Block, packed: Pointer) -> None:
     source = view(a, "right", block.right).transposed
-    copy_matrix(
-        a.packed, a.strip_pitch, source, columns_of(a, block.panel, block.stop), block.depth
-    )
+    copy_matrix(packed, a.strip_pitch, source, columns_of(a, block.panel, block.stop), block.depth)
 
 
-def _multiply(a: Any, block: Block, strip: Strip, *, height: int, width: int) -> None:
-    lanes, columns = strip.sums.lanes, columns_of(a, block.panel, block.stop)
-    right = (
-        dense(a.packed, a.strip_pitch)
-        if "packed" in a
-        else view(a, "right", block.right).transposed
-    )
+def dots_kernel(
+    target: Target, *, height: int, width: int, word: str | None, **options: Any
+) -> KernelFunction:
+    step = target.lanes * (2 if word else 1)
     turns = max(_SUMS_IN_FLIGHT // (height * width), 1)
-    whole = block.depth & -turns * lanes
-    for column in loop(0, columns, width):
-        rights = [right.at(minimum(column + at, columns - 1), 0).start for at in range(width)]
-        for rows in row_tiles(strip.rows, height):
-            lefts = [strip.left + row * strip.left_pitch for row in rows]
-            tiles = [Tile(len(rows), width) for _ in range(turns)]
 
-            def add(tile: Tile, k: Value, mask: Mask) -> None:
-                factors = [(left + k).load(mask) for left in lefts]
-                for at, pointer in enumerate(rights):
-                    vector = (pointer + k).load(mask)
-                    for factor, sums in zip(factors, tile.sums):
-                        sums[at].value = fma(factor, vector, sums[at].value)
+    def load(at: Pointer, mask: Mask) -> Value:
+        return at.view("int16").load(mask).view("int32") if word else at.load(mask)
 
-            for k in loop(0, whole, turns * lanes):
-                for turn, tile in enumerate(tiles):
-                    add(tile, k + turn * lanes, None)
-            for k in loop(whole, block.depth, lanes):
-                add(tiles[0], k, lanes_below(block.depth - k))
-            mask, results = lanes_below(columns - column, width), []
-            for at, row in enumerate(rows):
-                each = zip(*(tile.sums[at] for tile in tiles))
-                sums = [sum((s.value for s in others), first.value) for first, *others in each]
-                results.append(_totals(sums) + strip.start_of(row, column).load(mask))
-            for row, result in zip(rows, results):  # Only now, since a row may be given twice.
-                strip.sums_of(row, column).store(result, mask)
+    def add(tile: Tile, lefts: list[Pointer], rights: list[Pointer], k: Value, mask: Mask) -> None:
+        factors = [load(left + k, mask) for left in lefts]
+        for at, right in enumerate(rights):
+            vector = load(right + k, mask)
+            for factor, sums in zip(factors, tile.sums):
+                total = sums[at].value
+                sums[at].value = (
+                    dot(word, total, factor, vector) if word else fma(factor, vector, total)
+                )
 
+    def products(
+        lefts: list[Pointer], rights: list[Pointer], depth: Value, ahead: list[Pointer]
+    ) -> list[Value]:
+        """For each of the left rows, a vector of its products with the right ones."""
+        tiles, whole = [Tile(len(lefts), width) for _ in range(turns)], depth & -turns * step
+        for k in loop(0, whole, turns * step):
+            for pointer in ahead:
+                (pointer + k).prefetch(2)
+            for turn, tile in enumerate(tiles):
+                add(tile, lefts, rights, k + turn * step, None)
+        for k in loop(whole, depth, step):
+            add(tiles[0], lefts, rights, k, lanes_below(depth - k, step))
+        return [
+            _totals([sum((s.value for s in rest), first.value) for first, *rest in zip(*row)])
+            for row in zip(*(tile.sums for tile in tiles))
+        ]
 
-def dots_kernel(target: Target, *, height: int, width: int, **options: Any) -> KernelFunction:
-    multiply = functools.partial(_multiply, height=height, width=width)
-    return product_kernel(Method(multiply, _copy_right), **options)
+    def multiply(a: Any, block: Block, strip: Strip) -> None:
+        columns, right = columns_of(a, block.panel, block.stop), view(a, "right", block.right)
+        right = dense(a.packed, a.strip_pitch) if "packed" in a else right.transposed
+        for column in loop(0, columns, width):
+            rights = [right.at(minimum(column + at, columns - 1), 0).start for at in range(width)]
+            mask = lanes_below(columns - column, width)
+            for rows in row_tiles(strip.rows, height):
+                turn = (rows[0] // height * _FETCHED + at for at in range(_FETCHED * (height > 1)))
+                ahead = [right.at(column + width + at % width, 0).start for at in turn]
+                lefts = [strip.left.at(row, 0).start for row in rows]
+                totals = [
+                    total + strip.start.at(row, column).start.load(mask)
+                    for row, total in zip(rows, products(lefts, rights, block.depth, ahead))
+                ]
+                for row, total in zip(rows, totals):  # Only now, since a row may be given twice.
+                    (strip.sums.at(row, 0).start + column).store(total, mask)
+
+    return product_kernel(Method(multiply, _copy_block), **options)

@@ -1,115 +1,87 @@
-"""Multiplies strips by panels of the right side, on the shared micro-kernel."""
+"""Multiplies strips by panels of the right side, on the shared micro-kernels."""
 
-import functools
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import (
-    KernelFunction,
-    Pointer,
-    Tile,
-    Value,
-    branch,
-    loop,
-    minimum,
-    row_tiles,
-    select,
-    staged,
-    when,
-)
+from kernelry.simd import KernelFunction, Pointer, Tile, Value, branch, loop, row_tiles, when
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.matrices import streaming_masks
+from kernelry.simd.matrix import HARDWARE, SIDE, MatrixTile, MatrixUnit
 from kernelry.simd.memory import Mask, lanes_below
-from kernelry.simd.nests import offsets
-from kernelry_matmul.blocks_kernel import (
+from kernelry_matmul.blocks_kernel import product_kernel
+from kernelry_matmul.packing_kernel import copy_padded_strip, packer
+from kernelry_matmul.pieces_kernel import (
     Block,
     Method,
     Strip,
     column_of,
-    columns_of,
-    packed_block,
+    copy_strip,
+    packed_panel,
     padded_depth,
-    product_kernel,
 )
-from kernelry_matmul.views_kernel import copy_matrix, view, views
 
-_ROWS_AT_ONCE = 8
-_WORTH_EXPECTING = 32
-
-
-def pack(a: Any, block: Block, packed: Pointer) -> None:
-    """Copy a block's panels, one after another."""
-    right, first = view(a, "right", block.right), column_of(a, block.panel)
-    # Memory is read along its lines: a few rows of all panels, or else all of a panel's columns.
-    step = select(right.across == 1, _ROWS_AT_ONCE, block.depth)
-    for k in loop(0, block.depth, step):
-        for panel in loop(block.panel, block.stop):
-            column, end = column_of(a, panel), column_of(a, panel + 1)
-            copy = packed + (column - first) * padded_depth(a, block.depth) + k * (end - column)
-            rows, columns = minimum(block.depth - k, step), columns_of(a, panel, panel + 1)
-            copy_matrix(copy, end - column, right.at(k, column - first), rows, columns)
+_PANELS_AHEAD = 2
+_WORTH_EXPECTING = 32  # products; a shorter sum is over before a prefetch arrives
 
 
-def pack_kernel(target: Target) -> KernelFunction:
-    """Packs a constant right side. A task is one panel of a block of the sum."""
-
-    @staged
-    def pack_panel(a: Any, task: Value) -> None:
-        rest, panel = divmod(task, a.panels)
-        matrix, number = divmod(rest, (a.depth - 1) // a.block_depth + 1)
-        m = views(a, ("right", "y"), offsets(a.batch, 2, matrix))
-        k, column = number * a.block_depth, column_of(a, panel)
-        block = Block(
-            m["right"].at(k, column).start, panel, panel + 1, minimum(a.depth - k, a.block_depth)
-        )
-        pack(a, block, packed_block(a, m["y"], k, column, block.depth))
-
-    return lambda a, task, thread: pack_panel(a, task)
+def _places(strip: Strip, rows: list[Value], column: Value) -> list[Pointer]:
+    return [strip.sums.at(row, 0).start + column for row in rows]
 
 
 def _settle(tile: Tile, strip: Strip, rows: list[Value], column: Value, columns: Value) -> None:
     """Store the sums plus their starts. Only the last vector of each row can be partial."""
-    lanes, last = strip.sums.lanes, len(tile.sums[0]) - 1
-    starts = [strip.start_of(row, column) for row in rows]
-    places = [strip.sums_of(row, column) for row in rows]
+    starts = [strip.start.at(row, column).start for row in rows]
+    places, last = _places(strip, rows, column), len(tile.sums[0]) - 1
 
     def move(vector: int, mask: Mask) -> None:
-        at = vector * lanes
+        at = vector * places[0].lanes
         totals = [s[vector].value + (start + at).load(mask) for s, start in zip(tile.sums, starts)]
         for place, total in zip(places, totals):  # Only now, since a row may be given twice.
             (place + at).store(total, mask)
 
     for vector in range(last):
         move(vector, None)
-    for (mask,) in streaming_masks(columns - last * lanes, 1, lanes):
+    for (mask,) in streaming_masks(columns - last * places[0].lanes, 1, places[0].lanes):
         move(last, mask)
 
 
-def _multiply_packed(a: Any, block: Block, strip: Strip, *, height: int, vectors: int) -> None:
-    """Some rows stay in the first level of cache while all panels pass by."""
-    first, depth = column_of(a, block.panel), padded_depth(a, block.depth)
-    panels = a.packed if "packed" in a else block.right
-    for rows in row_tiles(strip.rows, height):
-        lefts = [strip.left + row * strip.left_pitch for row in rows]
-        for panel in loop(block.panel, block.stop):
-            column, ahead = column_of(a, panel) - first, Forecast(a).ahead(depth)
-            for wide in branch(vectors == 1 or panel < a.wide):
-                tile = Tile(len(rows), vectors - (not wide))
-                with when(depth >= _WORTH_EXPECTING):
-                    tile.expect([strip.sums_of(row, column) for row in rows])
-                tile.add_products(lefts, panels + column * depth, depth, ahead)
-                _settle(tile, strip, rows, column, a.columns - first - column)
+def _panel(a: Any, block: Block, panel: Value) -> Pointer:
+    return packed_panel(a, block, a.packed if "packed" in a else block.right, panel)
 
 
-def panels_kernel(target: Target, *, height: int, vectors: int, **options: Any) -> KernelFunction:
-    multiply = functools.partial(_multiply_packed, height=height, vectors=vectors)
-    return product_kernel(Method(multiply, lambda a, block: pack(a, block, a.packed)), **options)
+def packed_kernel(
+    target: Target, *, height: int, vectors: int, word: str | None, **options: Any
+) -> KernelFunction:
+    """Some rows of the left side stay in the first level of cache while all panels pass by."""
+
+    def as_words(pointer: Pointer) -> Pointer:
+        return pointer.view("int32") if word else pointer
+
+    def multiply(a: Any, block: Block, strip: Strip) -> None:
+        first, steps = column_of(a, block.panel), padded_depth(a, block.depth) // (2 if word else 1)
+        for rows in row_tiles(strip.rows, height):
+            lefts = [as_words(strip.left.at(row, 0).start) for row in rows]
+            for panel in loop(block.panel, block.stop):
+                column, ahead = column_of(a, panel) - first, Forecast(a).ahead(steps)
+                for wide in branch(vectors == 1 or panel < a.wide):
+                    tile = Tile(len(rows), vectors - (not wide), word)
+                    with when(steps >= _WORTH_EXPECTING):
+                        tile.expect(_places(strip, rows, column))
+                    tile.add_products(lefts, as_words(_panel(a, block, panel)), steps, ahead)
+                    _settle(tile, strip, rows, column, a.columns - first - column)
+
+    method = Method(
+        multiply, packer(vectors, bool(word)), copy_padded_strip if word else copy_strip
+    )
+    return product_kernel(method, **options)
 
 
 def in_place_kernel(
     target: Target, *, height: int, vectors: int, ragged: bool, **options: Any
 ) -> KernelFunction:
     """Reads the right side where it is. If it is `ragged`, its rows end within a vector."""
+    # A lower or narrower tile has no time to spare for it, and keeps the memory busy anyway.
+    prefetches = height > 2 and vectors > 2
 
     def multiply(a: Any, block: Block, strip: Strip) -> None:
         first, pitch = column_of(a, block.panel), a.right_steps[0]
@@ -117,12 +89,40 @@ def in_place_kernel(
             column = column_of(a, panel) - first
             right, columns = block.right + column, a.columns - first - column
             for rows in row_tiles(strip.rows, height):
-                lefts = [strip.left + row * strip.left_pitch for row in rows]
+                lefts = [strip.left.at(row, 0).start for row in rows]
                 for wide in branch(vectors == 1 or panel < a.wide):
                     width = vectors - (not wide)
-                    tail = lanes_below(columns - (width - 1) * target.lanes) if ragged else None
+
+                    def ahead(k: Value) -> None:
+                        for at in range(width * prefetches):
+                            later = (_PANELS_AHEAD * width + at) * right.lanes
+                            (right + k * pitch + later).prefetch()
+
                     tile = Tile(len(rows), width)
-                    tile.add_products(lefts, right, block.depth, pitch=pitch, tail=tail)
+                    tail = lanes_below(columns - (width - 1) * right.lanes) if ragged else None
+                    tile.add_products(
+                        lefts, right, block.depth, ahead, pitch, stride=strip.left.across, tail=tail
+                    )
                     _settle(tile, strip, rows, column, columns)
 
     return product_kernel(Method(multiply), **options)
+
+
+def matrix_kernel(target: Target, *, unit: MatrixUnit = HARDWARE, **options: Any) -> KernelFunction:
+    """Tiles overhang the strip and the last panel, where both the copies and the sums have room."""
+    side = 2 * SIDE
+
+    def multiply(a: Any, block: Block, strip: Strip) -> None:
+        steps = padded_depth(a, block.depth) // 2
+        with unit.claimed():
+            for panel in loop(block.panel, block.stop):
+                column, right = (panel - block.panel) * side, _panel(a, block, panel).view("int32")
+                for row in loop(0, strip.rows, side):
+                    left = strip.left.at(row, 0).start.view("int32")
+                    tile = MatrixTile(unit, "bfloat16", 2, 2)
+                    tile.load(strip.start.at(row, column).start, strip.start.down)
+                    tile.add_products(left, strip.left.down // 2, right, side, steps)
+                    tile.store(strip.sums.at(row, column).start, strip.sums.down)
+
+    method = Method(multiply, packer(side // target.lanes, True), copy_padded_strip)
+    return product_kernel(method, **options)

@@ -9,11 +9,12 @@ import attrs
 
 from kernelry.planning.nests import Loop, Nest
 from kernelry.problems import Matmul
+from kernelry.problems.tensor import numpy_dtype
 from kernelry.solvers import Buffer, operands, table
 
 RESULTS = "y", "bias", "addend"
 ROLES = "left", "right", "start", *RESULTS
-"""Sums begin at `start`, which is the bias where a tile can load that as it is."""
+"""Sums begin at `start`."""
 
 _OPERANDS = {"y": "y", "left": "a", "right": "b", "bias": "bias", "addend": "residual"}
 _ZEROS = 128  # more than any tile is wide
@@ -54,6 +55,10 @@ class Product:
         return math.prod(self.batch)
 
     @property
+    def itemsize(self) -> int:
+        return numpy_dtype(self.dtype).itemsize
+
+    @property
     def transposed(self) -> Self:
         """The same results, as the product of the transposes in the other order."""
         other = {"left": "right", "right": "left"}
@@ -62,6 +67,14 @@ class Product:
 
     def having(self, **matrices: Matrices) -> Self:
         return attrs.evolve(self, matrices={**self.matrices, **matrices})
+
+    def starting_at_bias(self) -> Self:
+        """Itself, unless a tile can load the bias as it does unfinished sums."""
+        bias = self.matrices.get("bias")
+        if not bias or bias.across != 1 or self.dtype != self.sum_dtype:
+            return self
+        matrices = {"start" if role == "bias" else role: m for role, m in self.matrices.items()}
+        return attrs.evolve(self, matrices=matrices)
 
     def arguments(self, roles: Sequence[str]) -> dict[str, Any]:
         """For `views_kernel`. A role that nothing plays gets zeros, with steps of 0."""

@@ -1,16 +1,15 @@
-"""Matrices with any steps: finding them in a batch, copying them, and writing results to them."""
+"""Matrices with any steps: finding them in a batch, reading, writing and copying them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kernelry.simd import Pointer, Value, Variable, branch, loop, minimum, select, when
-from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.nests import load_along, store_along
-from kernelry.simd.transpose import load_columns
+from kernelry.simd.transpose import transpose
 from kernelry.simd.values import Operand, as_value
 
-_SQUARES_AHEAD = 4
+_LINES_AHEAD = 4
 
 
 class View(NamedTuple):
@@ -28,6 +27,10 @@ class View(NamedTuple):
     @property
     def transposed(self) -> "View":
         return View(self.start, self.across, self.down)
+
+    @property
+    def is_by_columns(self) -> Value:
+        return (self.across != 1) & (self.down == 1)
 
     def load(self, count: Value | None) -> Value:
         """A vector of the first row, of which so many values are left; with None, enough."""
@@ -57,8 +60,8 @@ def views(a: Any, roles: Sequence[str], offsets: Sequence[Value]) -> dict[str, V
 
 def copy_matrix(copy: Pointer, pitch: Value, source: View, rows: Value, columns: Value) -> None:
     """To rows that are `pitch` apart. It writes whole vectors, with any values at their ends."""
-    for by_columns in branch((source.across != 1) & (source.down == 1)):
-        (_copy_columns if by_columns else _copy_rows)(copy, pitch, source, rows, columns)
+    for by_columns in branch(source.is_by_columns):
+        (copy_columns if by_columns else _copy_rows)(copy, pitch, source, rows, columns)
 
 
 def _copy_rows(copy: Pointer, pitch: Value, source: View, rows: Value, columns: Value) -> None:
@@ -71,23 +74,15 @@ def _copy_rows(copy: Pointer, pitch: Value, source: View, rows: Value, columns: 
             (place + column).store(line.at(0, column).load(columns - column))
 
 
-def _copy_columns(copy: Pointer, pitch: Value, source: View, rows: Value, columns: Value) -> None:
-    ahead = _SQUARES_AHEAD * copy.line
+def copy_columns(copy: Pointer, pitch: Value, source: View, rows: Value, columns: Value) -> None:
+    """For contiguous columns. To a copy of words, they go as they are, several values in each."""
     for column in loop(0, columns, copy.lanes):
+        tops = (source.at(0, minimum(column + at, columns - 1)).start for at in range(copy.lanes))
+        starts = [top.view("int32") if copy.dtype == "int32" else top for top in tops]
         for row in loop(0, rows, copy.lanes):
-            start, mask = source.at(row, column).start, lanes_below(rows - row)
-            square = load_columns(start, source.across, columns - column, mask, ahead)
+            for start in starts:  # So many streams are more than the hardware follows.
+                (start + row + _LINES_AHEAD * start.line).prefetch(2)
+            square = transpose([(start + row).load(lanes_below(rows - row)) for start in starts])
             # Backwards, so that the last row is written over those that do not exist.
             for at, vector in reversed(list(enumerate(square))):
                 (copy + minimum(row + at, rows - 1) * pitch + column).store(vector)
-
-
-def write_results(
-    a: Any, m: Mapping[str, View], total: Value, count: Value | None, activation: str | None
-) -> None:
-    """Finish a vector of sums, and store it at the start of y."""
-    result = Variable(total)
-    for role, present in zip(("bias", "addend"), a.present):
-        with when(present != 0):
-            result.value += m[role].load(count)
-    m["y"].store(finished(a, result.value, m["y"].start, None, activation), count)
