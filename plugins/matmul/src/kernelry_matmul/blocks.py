@@ -51,6 +51,9 @@ class Blocks:
     strip_dtype: str | None
     """That of the copy of each strip of the left side; None reads it in place."""
 
+    panel_dtype: str
+    """That of the right side's copy, if one is made."""
+
     depth_unit: int = 1
     """The values of a sum that one instruction takes."""
 

@@ -67,6 +67,7 @@ class Dots(ProductSolver[DotsConfig]):
             most_panels=columns // config.width,
             strip_rows=32,
             strip_dtype=None if p["left"].across == 1 else p.sum_dtype,
+            panel_dtype=p.sum_dtype,
         )
 
     def cycles(self, p: Product, config: DotsConfig, context: Context) -> float:
@@ -88,7 +89,9 @@ class Dots(ProductSolver[DotsConfig]):
     def solve(self, p: Product, config: DotsConfig, context: Context, seconds: float) -> Solution:
         blocks, own = self._blocks(p, config, context), {}
         if p["right"].down != 1:
-            own["packed"] = private("packed", blocks.task_columns * blocks.strip_pitch, p.sum_dtype)
+            own["packed"] = private(
+                "packed", blocks.task_columns * blocks.strip_pitch, blocks.panel_dtype
+            )
         tile = {"height": config.height, "width": config.width, "word": _word(p, context)}
         factory = "kernelry_matmul.dots_kernel:dots_kernel"
         return Solution(blocks.steps(factory, tile, own, context.threads, seconds))

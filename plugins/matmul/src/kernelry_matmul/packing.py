@@ -22,9 +22,8 @@ def cycles(blocks: Blocks, context: Context) -> float:
 
 def _copying_cycles(blocks: Blocks) -> float:
     p = blocks.product
-    return (
-        1.5 * copy_cycles(p["right"], p.depth, p.columns, blocks.lanes) / min(blocks.depth_unit, 2)
-    )
+    sharing = 2 if blocks.depth_unit > 1 and p["right"].across != 1 else 1  # Words are transposed.
+    return 1.5 * copy_cycles(p["right"], p.depth, p.columns, blocks.lanes) / sharing
 
 
 def plan(blocks: Blocks, context: Context) -> tuple[Blocks, dict[str, Any], list[NativeStep]]:
@@ -34,12 +33,14 @@ def plan(blocks: Blocks, context: Context) -> tuple[Blocks, dict[str, Any], list
     """
     p, right = blocks.product, blocks.product["right"]
     if not is_once(p, context):
-        room = private("packed", blocks.task_columns * blocks.block_depth, p.dtype)
+        room = private("packed", blocks.task_columns * blocks.block_depth, blocks.panel_dtype)
         return blocks, {"packed": room}, []
     pitch = blocks.panels * blocks.narrow + blocks.wide * blocks.lanes
     batch = tuple(length if step else 1 for length, step in zip(p.batch, right.batch))
     size, count = round_up(p.depth, blocks.depth_unit) * pitch, math.prod(batch)
-    copy = Matrices(packed("right", count * size, p.dtype), dense_steps(batch, size), pitch, 1)
+    copy = Matrices(
+        packed("right", count * size, blocks.panel_dtype), dense_steps(batch, size), pitch, 1
+    )
     # Without the left side's sizes, so that all products with this constant share the step.
     copying = attrs.evolve(p, batch=batch, rows=0, matrices={"right": right, "y": copy})
     options = {"vectors": blocks.width // blocks.lanes, "paired": blocks.depth_unit > 1}

@@ -43,19 +43,27 @@ def _copy_numbers(
             copy_matrix(panel, pitch, source, rows, columns)
 
 
+def _paired(low: Value, high: Value) -> Value:
+    return low.view("int32") >> 16 & 0xFFFF | high.view("int32")
+
+
 def _copy_pairs(panel: Pointer, pitch: Value, source: View, rows: Value, columns: Value) -> None:
     """Each word gets the values of two rows; after an odd number of them comes a zero."""
     words, ready = panel.view("int32"), select(source.is_by_columns, rows // 2, 0)
     with when(ready > 0):
         copy_columns(words, pitch, source, ready, columns)
     for k in loop(2 * ready, rows, 2):
-        for column in loop(0, columns, words.lanes):
-            places = source.at(k, column), source.at(minimum(k + 1, rows - 1), column)
-            for whole in branch(columns - column >= words.lanes):
-                count = None if whole else columns - column
-                low, high = (place.load(count).view("int32") for place in places)
-                pairs = low >> 16 & 0xFFFF | select(k + 1 < rows, high, 0)
-                (words + k // 2 * pitch + column).store(pairs)
+        low, high, line = (
+            source.at(k, 0),
+            source.at(minimum(k + 1, rows - 1), 0),
+            words + k // 2 * pitch,
+        )
+        whole = select((source.across == 1) & (k + 1 < rows), columns & -words.lanes, 0)
+        for column in loop(0, whole, words.lanes):
+            (line + column).store(_paired(*((row.start + column).load() for row in (low, high))))
+        for column in loop(whole, columns, words.lanes):
+            first, second = (row.at(0, column).load(columns - column) for row in (low, high))
+            (line + column).store(_paired(first, select(k + 1 < rows, second, 0)))
 
 
 def _pack(a: Any, block: Block, packed: Pointer, *, vectors: int, paired: bool) -> None:

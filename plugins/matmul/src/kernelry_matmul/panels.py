@@ -8,6 +8,7 @@ import attrs
 from kernelry.planning import instructions, tiles
 from kernelry.planning.costs import ceil_div, cpu_of, target_for
 from kernelry.planning.products import list_of
+from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime.target import Target
 from kernelry.solvers import Context, Solution
 from kernelry_matmul import packing
@@ -17,6 +18,7 @@ from kernelry_matmul.solver import ProductSolver
 
 _DEPTH = 512
 _STRIP_ROWS = 48
+_FEW_ROWS = 8
 _FORECAST_LINES = 4096
 _NEAR_BYTES = 32 << 10  # Rows within so many are one stream to the hardware's prefetcher.
 
@@ -86,7 +88,9 @@ class Panels(ProductSolver[PanelsConfig]):
 
     def likely(self, p: Product, transposed: bool, context: Context) -> Iterator[PanelsConfig]:
         target, room = target_for(p, context), cpu_of(context).l2_bytes // 4 >> 10
-        yield PanelsConfig(transposed, _widths(p, True, target)[0], _DEPTH * self.fold, room)
+        config = PanelsConfig(transposed, _widths(p, True, target)[0], _DEPTH * self.fold, room)
+        # A copy of the left side is made anew for each block.
+        yield attrs.evolve(config, kibibytes=2 * room) if self._strip_dtype(p, config) else config
         maskable = target.has_masks or p.itemsize >= 4 or p.columns % target.lanes == 0
         if p["right"].across == 1 and maskable and not (self.word or packing.is_once(p, context)):
             vectors, depth = _widths(p, False, target)[0], _depth_in_place(p, context)
@@ -101,17 +105,17 @@ class Panels(ProductSolver[PanelsConfig]):
             if depth >= 8 and depth <= _DEPTH * self.fold and min(depth, config.depth) < p.depth:
                 yield attrs.evolve(config, depth=depth)
         if config.packs and 2 * p.depth * p.columns * p.itemsize > config.kibibytes << 10:
-            yield attrs.evolve(config, kibibytes=config.kibibytes // 2)
-            yield attrs.evolve(config, kibibytes=config.kibibytes * 2)
+            for share in 2, 4, 8:
+                yield attrs.evolve(config, kibibytes=cpu_of(context).l2_bytes // share >> 10)
 
     def blocks(self, p: Product, config: PanelsConfig, context: Context) -> Blocks:
-        lanes, across = target_for(p, context).lanes, p["left"].across
+        lanes = target_for(p, context).lanes
         vectors = ceil_div(p.columns, lanes)
         panels = ceil_div(vectors, config.vectors)
-        panel_bytes = max(min(p.depth, config.depth), 32) * config.vectors * lanes * p.itemsize
-        dtype = p.dtype if self.word else p.sum_dtype
-        # A transposed left side is worth a copy only if its lines would be fetched again and again.
-        handy = across == 1 or (not config.packs and min(p.rows, abs(across)) <= 16)
+        # Few rows wait for memory, and many for the arithmetic, which widening would add to.
+        dtype = p.dtype if self.word or not config.packs or p.rows <= _FEW_ROWS else p.sum_dtype
+        row_bytes = config.vectors * lanes * numpy_dtype(dtype).itemsize
+        panel_bytes = max(min(p.depth, config.depth), 32) * row_bytes
         return Blocks(
             p,
             lanes,
@@ -121,9 +125,19 @@ class Panels(ProductSolver[PanelsConfig]):
             most_depth=config.depth,
             most_panels=max((config.kibibytes << 10) // panel_bytes, 1),
             strip_rows=_STRIP_ROWS,
-            strip_dtype=None if handy and p.dtype == dtype and p.depth % self.fold == 0 else dtype,
+            strip_dtype=self._strip_dtype(p, config),
+            panel_dtype=dtype,
             depth_unit=self.fold,
         )
+
+    def _strip_dtype(self, p: Product, config: PanelsConfig) -> str | None:
+        """The left side is copied if tiles would fetch its lines, or widen it, again and again."""
+        across = p["left"].across
+        if self.word:
+            return None if across == 1 and p.depth % self.fold == 0 else p.dtype
+        near = across == 1 or (not config.packs and min(p.rows, abs(across)) <= 16)
+        wide = p.dtype == p.sum_dtype or (not config.packs and p.depth * p.columns <= 256)
+        return None if near and wide else p.sum_dtype
 
     def cycles(self, p: Product, config: PanelsConfig, context: Context) -> float:
         target, blocks = target_for(p, context), self.blocks(p, config, context)
@@ -134,6 +148,8 @@ class Panels(ProductSolver[PanelsConfig]):
         step = tiles.step_cycles(rows, vectors)
         if self.word:
             step *= instructions.dot_cycles(self.word, target) / self.fold
+        elif blocks.panel_dtype != p.sum_dtype:
+            step += vectors / 2
         tile = p.depth * step + ceil_div(p.depth, blocks.block_depth) * (1.5 * rows * vectors + 15)
         cycles = count * blocks.panels * tile
         if config.packs:

@@ -89,6 +89,7 @@ class Product:
             **{name: getattr(self, name) for name in ("count", "rows", "depth", "columns")},
             "batch": Nest.merged(roles, loops).table(),
             "present": ("bias" in self.matrices, "addend" in self.matrices),
+            "adjacent": all(self[role].across == 1 for role in RESULTS if role in self.matrices),
         }
 
     def _zeros(self, role: str) -> Matrices:

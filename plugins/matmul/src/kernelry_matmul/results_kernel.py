@@ -1,6 +1,6 @@
 """Takes finished sums to y, with the bias, the residual and the activation, at any strides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kernelry.runtime.target import Target
@@ -9,29 +9,39 @@ from kernelry.simd import (
     Pointer,
     Value,
     Variable,
-    branch,
     loop,
     outlined,
+    select,
     staged,
     when,
 )
 from kernelry.simd.epilogue import finished
 from kernelry.simd.memory import lanes_below
-from kernelry.simd.nests import load_along, offsets
+from kernelry.simd.nests import offsets
 from kernelry.simd.panels import share
 from kernelry.simd.partials import add_parts
 from kernelry_matmul.product import RESULTS
 from kernelry_matmul.views_kernel import View, view, views
 
+_TOGETHER = 2  # vectors, whose activations then overlap
 
-def _write(
-    a: Any, m: Mapping[str, View], total: Value, count: Value | None, activation: str | None
-) -> None:
+
+def _finished(
+    a: Any, total: Value, load: Callable[[str], Value], y: Pointer, activation: str | None
+) -> Value:
     result = Variable(total)
     for role, present in zip(("bias", "addend"), a.present):
         with when(present != 0):
-            result.value += m[role].load(count)
-    m["y"].store(finished(a, result.value, m["y"].start, None, activation), count)
+            result.value += load(role)
+    return finished(a, result.value, y, None, activation)
+
+
+def _write(
+    a: Any, m: Mapping[str, View], total: Value, count: Value, activation: str | None
+) -> None:
+    """At the start of y, whose first row has `count` values left."""
+    y = m["y"]
+    y.store(_finished(a, total, lambda role: m[role].load(count), y.start, activation), count)
 
 
 def finish(
@@ -42,13 +52,25 @@ def finish(
     def write_rows(
         a: Any, sums: Pointer, pitch: Value, rows: Value, columns: Value, *starts: Pointer
     ) -> None:
+        lanes = _TOGETHER * sums.lanes
+        whole = select(a.adjacent != 0, columns & -lanes, 0)
         for row in loop(rows):
-            for column in loop(0, columns, sums.lanes):
-                here = {r: view(a, r, start).at(row, column) for r, start in zip(RESULTS, starts)}
-                for whole in branch(columns - column >= sums.lanes):
-                    count = None if whole else columns - column
-                    total = load_along(sums + row * pitch + column, 1, count)
-                    _write(a, here, total, count, activation)
+            line = {role: view(a, role, at).at(row, 0) for role, at in zip(RESULTS, starts)}
+            for column in loop(0, whole, lanes):
+                total, y = (sums + row * pitch + column).load(lanes=lanes), line["y"].start + column
+                y.store(
+                    _finished(
+                        a,
+                        total,
+                        lambda role: (line[role].start + column).load(lanes=lanes),
+                        y,
+                        activation,
+                    )
+                )
+            for column in loop(whole, columns, sums.lanes):
+                total = (sums + row * pitch + column).load(lanes_below(columns - column))
+                here = {role: line[role].at(0, column) for role in RESULTS}
+                _write(a, here, total, columns - column, activation)
 
     outlined(write_rows, a, sums.start, sums.down, rows, columns, *(m[r].start for r in RESULTS))
 

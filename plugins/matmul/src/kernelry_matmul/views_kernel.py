@@ -32,15 +32,15 @@ class View(NamedTuple):
     def is_by_columns(self) -> Value:
         return (self.across != 1) & (self.down == 1)
 
-    def load(self, count: Value | None) -> Value:
-        """A vector of the first row, of which so many values are left; with None, enough."""
+    def load(self, count: Value) -> Value:
+        """A vector of the first row, of which so many values are left."""
         vector = Variable(load_along(self.start, 0))
         with when(self.across != 0):
             for adjacent in branch(self.across == 1):
                 vector.value = load_along(self.start, 1 if adjacent else self.across, count)
         return vector.value
 
-    def store(self, vector: Value, count: Value | None) -> None:
+    def store(self, vector: Value, count: Value) -> None:
         for adjacent in branch(self.across == 1):
             store_along(self.start, 1 if adjacent else self.across, vector, count)
 

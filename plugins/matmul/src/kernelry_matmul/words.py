@@ -70,6 +70,7 @@ class Amx(ProductSolver[AmxConfig]):
             most_panels=max((config.kibibytes << 10) // panel_bytes, 1),
             strip_rows=_TILE,
             strip_dtype=p.dtype,
+            panel_dtype=p.dtype,
             depth_unit=_TILE,
             overhangs=True,
         )
