@@ -50,7 +50,7 @@ def _sigmoid_and_slope(x: Value) -> tuple[Value, Value]:
 
 def _swish(x: Value, inner: Value) -> Value:
     """x sigmoid(inner)."""
-    denominator = maths.one_plus_exp(-inner)
+    denominator = maths.sigmoid_denominator(inner)
     return select(denominator == math.inf, 0, x / denominator)
 
 

@@ -9,8 +9,8 @@ from kernelry.simd.maths.exponentials import (
     exp_of_negative,
     expm1,
     expm1_of_negative,
-    one_plus_exp,
     sigmoid,
+    sigmoid_denominator,
     tanh,
 )
 from kernelry.simd.maths.floats import clamp, round_to_even, sqrt
@@ -29,10 +29,10 @@ __all__ = [
     "log1p_of_fraction",
     "normal_density",
     "normal_tail",
-    "one_plus_exp",
     "power",
     "round_to_even",
     "sigmoid",
+    "sigmoid_denominator",
     "sqrt",
     "tanh",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from kernelry.simd.emitter import call_named, target
 from kernelry.simd.maths.floats import first_lane
+from kernelry.simd.permutes import permute
 from kernelry.simd.values import Value, constant, ir_type, splat
 
 _LANES = 16
@@ -34,28 +35,23 @@ def _by_registers(function: Callable[..., Value], *operands: Value) -> Value:
     return result
 
 
-def _instruction(name: str, *operands: Value) -> Value:
-    kind = ir_type("float32", _LANES)
-    return Value(call_named(f"llvm.x86.avx512.{name}.512", kind, *(value.ir for value in operands)))
-
-
-def _in_all_lanes(name: str, first: Value, second: Value) -> Value:
-    """For an instruction that LLVM knows only with a mask."""
-    rest = first, constant(-1, "int16"), constant(_CURRENT_ROUNDING, "int32")
-    return _instruction(f"mask.{name}.ps", first, second, *rest)
+def _instruction(name: str, first: Value, second: Value) -> Value:
+    """LLVM knows these only with a mask, and with values for the lanes outside it."""
+    operands = first, second, first, constant(-1, "int16"), constant(_CURRENT_ROUNDING, "int32")
+    name = f"llvm.x86.avx512.mask.{name}.ps.512"
+    return Value(call_named(name, first.ir.type, *(operand.ir for operand in operands)))
 
 
 def look_up(table: Sequence[float], index: Value) -> Value:
     """The entries that the five lowest bits of each lane name."""
     kind = ir_type("float32", _LANES)
-    low, high = (Value(kind(list(table[at : at + _LANES]))) for at in (0, _LANES))
-    permute = functools.partial(_instruction, "vpermi2var.ps", low)
-    return _by_registers(lambda part: permute(part.view("int32"), high), index)
+    halves = [Value(kind(list(table[at : at + _LANES]))) for at in (0, _LANES)]
+    return _by_registers(lambda part: permute(halves, part.view("int32")), index)
 
 
 def _remainder(x: Value, fraction_bits: int, rounding: int) -> Value:
     mode = constant(fraction_bits << 4 | _QUIET | rounding, "int32")
-    return _by_registers(lambda part: _in_all_lanes("reduce", part, mode), x)
+    return _by_registers(lambda part: _instruction("reduce", part, mode), x)
 
 
 def beyond_nearest_half(x: Value) -> Value:
@@ -67,4 +63,4 @@ def beyond_floor(x: Value) -> Value:
 
 
 def times_two_to_floor(x: Value, exponent: Value) -> Value:
-    return _by_registers(functools.partial(_in_all_lanes, "scalef"), x, exponent)
+    return _by_registers(functools.partial(_instruction, "scalef"), x, exponent)

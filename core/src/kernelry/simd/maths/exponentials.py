@@ -4,7 +4,7 @@ import math
 
 from kernelry.simd.maths.floats import bias_of, bits_of, clamp, copysign, format_of, fused
 from kernelry.simd.maths.polynomials import approximate
-from kernelry.simd.values import Operand, Value, fma, maximum, select
+from kernelry.simd.values import Value, fma, maximum, select
 
 LN2 = math.log(2)
 LN2_HIGH = 0.693359375  # So few bits that its multiples are exact.
@@ -58,8 +58,8 @@ def _lowest(x: Value) -> float:
 
 
 def _within_range(x: Value) -> Value:
-    """For a power that is halved above zero, since 2^n overflows before e^x does."""
-    return clamp(x, _lowest(x), (bias_of(x) + 2) * LN2)
+    """Up to where e^x has overflowed. 2^n does so sooner, which is why large ones are halved."""
+    return clamp(x, _lowest(x), (bias_of(x) + 1.25) * LN2)
 
 
 def exp_of_negative(x: Value) -> Value:
@@ -74,13 +74,14 @@ def exp(x: Value) -> Value:
     return select(halved, result + result, result)
 
 
-def exp_of_product(a: Value, b: Value, rest: Operand = -0.0) -> Value:
+def exp_of_product(a: Value, b: Value, rest: Value) -> Value:
     """e^(a b + rest) for a tiny rest. Rounding a b first would cost as many ulps as it is large."""
     rounded = a * b
     inside = _within_range(rounded)
     n, power = _nearest_power(inside, halved=(halved := rounded > 1))
     r = fma(n, -LN2_LOW, fused(a, b, n * -LN2_HIGH)) + rest
-    result = power * _small_exp(select((inside < rounded) | (inside > rounded), 0, r))
+    clamped = (inside < rounded) | (inside > rounded)  # The power alone then decides the result.
+    result = power * _small_exp(select(clamped, 0, r))
     return select(halved, result + result, result)
 
 
@@ -98,20 +99,19 @@ def expm1_of_negative(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    largest = (bias_of(x) + 1.25) * LN2  # It overflows, and its halved power does not.
-    power, r = _split(clamp(x, _lowest(x), largest), halved := x > 50)
+    power, r = _split(_within_range(x), halved := x > 50)
     result = fma(power, _small_expm1(r), power - 1)
     return copysign(select(halved, result + result, result), x)
 
 
-def one_plus_exp(x: Value) -> Value:
-    """For a denominator: it is infinite as soon as its inverse would be subnormal."""
-    power, r = _split(clamp(x, _lowest(x), LN2 - _lowest(x)))
+def sigmoid_denominator(x: Value) -> Value:
+    """1 + e^-x, which may be infinite as soon as its inverse is subnormal."""
+    power, r = _split(-clamp(x, _lowest(x) - LN2, -_lowest(x)))
     return fma(power, _small_exp(r), 1)
 
 
 def sigmoid(x: Value) -> Value:
-    return 1 / one_plus_exp(-x)
+    return 1 / sigmoid_denominator(x)
 
 
 def _tanh_series(square: float) -> float:
