@@ -2,6 +2,7 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -88,6 +89,17 @@ def test_a_gradient_keeps_its_tails(name, dtype):
     found, ones = kr.activation_backward(x, np.ones_like(x), name), np.ones(x.shape)
     crossing = np.finfo(dtype).eps * ((x > -2) & (x < -0.5))  # Gated slopes pass through zero here.
     assert_as_good_as_its_argument(found, lambda x: reference_gradient(x, ones, name), x, crossing)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("name", ["exp", "elu", "silu", "tanh", "gelu", "erf", "softplus", "log"])
+def test_every_half_precision_value_is_good_to_less_than_an_ulp(name, dtype):
+    x = np.arange(2**16, dtype="uint16").view(dtype)
+    found, expected = kr.activation(x, name).astype("f8"), KINDS[name].apply(x.astype("f8"))
+    info, rounded = ml_dtypes.finfo(dtype), expected.astype(dtype).astype("f8")
+    ulp = float(info.eps) * 2 ** np.floor(np.log2(abs(expected).clip(float(info.tiny))))
+    close = abs(found - expected) <= 0.8 * ulp + 1e-36
+    np.testing.assert_array_equal(found[~close], rounded[~close])
 
 
 def test_gelu_does_not_lose_the_square_in_its_tail():

@@ -103,7 +103,7 @@ class Activation(Pointwise):
         return {"x": self._sample_x(random, spread)}
 
     def gradients(self) -> list[Problem]:
-        return [ActivationBackward(**attrs.asdict(self, recurse=False) | {"strides": ()})]
+        return [ActivationBackward(**attrs.asdict(attrs.evolve(self, strides=()), recurse=False))]
 
 
 @attrs.frozen(kw_only=True)
@@ -146,7 +146,9 @@ class ActivationBackward(Pointwise):
         return {"dx": self.tensor(self.x)}
 
     def _curve(self, x: np.ndarray) -> np.ndarray:
-        return reference_gradient(x, np.ones_like(x), self.kind, **self.arguments)
+        return reference_gradient(
+            x, np.ones_like(x), self.kind, from_result=False, **self.arguments
+        )
 
     def compute(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         x, dy, options = inputs["x"], inputs["dy"], self.arguments

@@ -48,8 +48,8 @@ class OnePass:
 
     @hookimpl
     def get_solution(self, problem: Problem, context: Context) -> Solution:
-        factory, options = "forward_kernel", dict[str, object](kind=problem.kind)
+        options: dict[str, object] = {"kind": problem.kind, "dtype": problem.dtype}
         if isinstance(problem, ActivationBackward):
-            factory, options["from_result"] = "backward_kernel", problem.from_result
-        kernel = Kernel(f"kernelry_activation.kernels:{factory}", options, problem.sum_dtype)
+            options["from_result"] = problem.from_result
+        kernel = Kernel("kernelry_activation.kernels:activation_kernel", options, problem.sum_dtype)
         return Solution([_pass_over(problem).step(kernel, context, **problem.arguments)])

@@ -16,6 +16,7 @@ from kernelry.simd.maths.exponentials import (
 from kernelry.simd.maths.floats import clamp, round_to_even, sqrt
 from kernelry.simd.maths.gaussian import erf, normal_density, normal_tail
 from kernelry.simd.maths.logarithms import log, log1p, log1p_of_fraction, power
+from kernelry.simd.maths.polynomials import for_results_in
 
 __all__ = [
     "clamp",
@@ -24,6 +25,7 @@ __all__ = [
     "exp_of_negative",
     "expm1",
     "expm1_of_negative",
+    "for_results_in",
     "log",
     "log1p",
     "log1p_of_fraction",

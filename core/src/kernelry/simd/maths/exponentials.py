@@ -46,11 +46,11 @@ def _effect_on_exp(r: float) -> float:
 
 
 def _small_exp(r: Value) -> Value:
-    return fma(approximate(_exp_series, r, _REMAINDERS, (4, 10), _effect_on_exp), r, 1)
+    return fma(approximate(_exp_series, r, _REMAINDERS, (2, 4, 10), _effect_on_exp), r, 1)
 
 
 def _small_expm1(r: Value) -> Value:
-    return fma(approximate(_expm1_series, r, _REMAINDERS, (4, 10), abs), r * r, r)
+    return fma(approximate(_expm1_series, r, _REMAINDERS, (2, 4, 10), abs), r * r, r)
 
 
 def _lowest(x: Value) -> float:
@@ -128,6 +128,6 @@ def tanh(x: Value) -> Value:
     n, power = _nearest_power(x, 2)
     h = fma(n, -LN2 / 2, x)  # Its error grows with n, but the result's slope shrinks faster.
     square = h * h
-    t = h * fma(approximate(_tanh_series, square, (0, 0.0301), (1, 5), abs), square, 1)
+    t = h * fma(approximate(_tanh_series, square, (0, 0.0301), (0, 1, 5), abs), square, 1)
     above, below = 1 + power, 1 - power
     return fma(above, t, -below) / fma(-below, t, above)

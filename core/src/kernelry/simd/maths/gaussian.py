@@ -6,7 +6,7 @@ import math
 from kernelry.simd.maths import avx512
 from kernelry.simd.maths.exponentials import gaussian
 from kernelry.simd.maths.floats import copysign, format_of
-from kernelry.simd.maths.polynomials import approximate, fit, horner
+from kernelry.simd.maths.polynomials import approximate, degree_for, fit, horner
 from kernelry.simd.values import Value, minimum, select
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
@@ -39,7 +39,7 @@ def _log2_of_ratio(middle: float, z: float) -> float:
 
 
 @functools.cache
-def _pieces() -> list[tuple[float, ...]]:
+def _pieces(degree: int) -> list[tuple[float, ...]]:
     """For z near each multiple of 1/2, the tail as a factor times 2^(d P(d)), with d the distance.
 
     The first table has the factors, and the others have the coefficients of P.
@@ -47,7 +47,7 @@ def _pieces() -> list[tuple[float, ...]]:
     rows = []
     for middle in (piece / 2 for piece in range(avx512.TABLE)):
         ratio = functools.partial(_log2_of_ratio, middle)
-        *slopes, offset = fit(ratio, max(middle - 0.25, 0), middle + 0.25, 4, middle)
+        *slopes, offset = fit(ratio, max(middle - 0.25, 0), middle + 0.25, degree, middle)
         rows.append((_HEADROOM * 2**offset * math.erfc(middle / math.sqrt(2)) / 2, *slopes))
     return list(zip(*rows))
 
@@ -59,10 +59,11 @@ def _scaled_exp2(fraction: float) -> float:
 def _tail_by_pieces(z: Value) -> Value:
     """It takes half the multiplications, and no division."""
     piece = z + 2.0 ** (format_of(z).nmant - 1)  # The low bits count halves.
-    factor, *slopes = (avx512.look_up(table, piece) for table in _pieces())
+    tables = _pieces(degree_for(z, (2, 4, 4)))
+    factor, *slopes = (avx512.look_up(table, piece) for table in tables)
     distance = avx512.beyond_nearest_half(z)
     exponent = distance * horner(slopes, distance)
-    fraction = approximate(_scaled_exp2, avx512.beyond_floor(exponent), (0, 1), (5, 11))
+    fraction = approximate(_scaled_exp2, avx512.beyond_floor(exponent), (0, 1), (3, 5, 5))
     return factor * avx512.times_two_to_floor(fraction, exponent)
 
 
@@ -73,7 +74,7 @@ def normal_tail(x: Value) -> tuple[Value, Value]:
     if avx512.serves(z):
         return _tail_by_pieces(z), z
     t, interval = 1 / (z + _SHIFT), (1 / (farthest + _SHIFT), 1 / _SHIFT)
-    return gaussian(z) * (t * approximate(_flattened_tail, t, interval, (9, 24))), z
+    return gaussian(z) * (t * approximate(_flattened_tail, t, interval, (5, 9, 24))), z
 
 
 def _erf_series(square: float) -> float:
@@ -83,6 +84,6 @@ def _erf_series(square: float) -> float:
 
 
 def erf(x: Value) -> Value:
-    near = x * approximate(_erf_series, x * x, (0, 0.77), (5, 11))
+    near = x * approximate(_erf_series, x * x, (0, 0.77), (3, 5, 11))
     far = 1 - 2 * normal_tail(x * math.sqrt(2))[0]
     return select(abs(x) < 0.875, near, copysign(far, x))

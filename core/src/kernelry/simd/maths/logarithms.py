@@ -13,7 +13,7 @@ from kernelry.simd.maths.floats import (
     round_to_even,
     sqrt,
 )
-from kernelry.simd.maths.polynomials import approximate
+from kernelry.simd.maths.polynomials import Degrees, approximate
 from kernelry.simd.values import Operand, Value, fma, select, unify
 
 _SQUARES = 0, 0.0295  # of s = f / (f + 2), where 1 + f is from sqrt(1/2) to sqrt(2)
@@ -39,7 +39,7 @@ def _atanh_series(square: float) -> float:
 
 
 def _small_log1p(
-    f: Value, squares: tuple[float, float] = _SQUARES, degrees: tuple[int, int] = (2, 6)
+    f: Value, squares: tuple[float, float] = _SQUARES, degrees: Degrees = (0, 2, 6)
 ) -> Value:
     s = f / (f + 2)
     series = approximate(_atanh_series, s * s, squares, degrees, abs)
@@ -66,7 +66,7 @@ def log1p(x: Value) -> Value:
 
 def log1p_of_fraction(x: Value) -> Value:
     """Quicker than `log1p`, for x from 0 to 1."""
-    return _small_log1p(x, (0, 1 / 9), (3, 9))
+    return _small_log1p(x, (0, 1 / 9), (1, 3, 9))
 
 
 def _long_log(x: Value) -> tuple[Value, Value]:
@@ -76,7 +76,7 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     s = f / (f + 2)
     s_error = fused(-s, f, f - 2 * s) * inverse
     square = s * s
-    series = s * square * approximate(_atanh_series, square, _SQUARES, (3, 7), abs)
+    series = s * square * approximate(_atanh_series, square, _SQUARES, (3, 3, 7), abs)
     high = fma(n, LN2_HIGH, 2 * s)
     low = fma(n, LN2_HIGH, -high) + 2 * s
     low += fma(n, LN2_LOW, fma(s_error, fma(square, 2, 2), series))

@@ -13,9 +13,9 @@ PRIMITIVES = Activation.primitive, ActivationBackward.primitive
 TRAITS = ARRAYS | {
     "rank": pick((1, [0, 1]), (4, range(2, 6))),
     # Each kind needs kernels of its own, so most problems have one that takes a parameter.
-    "kind": pick((3, ["elu"]), (1, list(KINDS))),
+    "kind": pick((5, ["elu"]), (1, list(KINDS))),
     "values": for_axes(pick((1, [None]), (2, [-1.5, -0.25, 0.125, 0.75, 2, 2.25])), count=4),
-    "from_result": pick((3, [False]), (1, [True])),
+    "from_result": pick((5, [False]), (1, [True])),
 }
 
 
