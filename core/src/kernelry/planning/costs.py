@@ -16,6 +16,9 @@ CYCLE = 1 / 3.6e9
 NEAR_BYTES = 8 << 20
 """What one can count on finding in the last level of cache, which other cores use too."""
 
+STREAMED_BYTES = 4 * NEAR_BYTES
+"""With operands this large, results would leave the caches anyway, and are stored past them."""
+
 
 def cpu_of(context: Context) -> "Cpu":
     return cast("Cpu", context.device)

@@ -6,7 +6,7 @@ from typing import Self
 import attrs
 
 from kernelry.planning.nests import Loop, Nest, broadcast_strides
-from kernelry.problems.tensor import Shape
+from kernelry.problems.tensor import Shape, Tensor
 from kernelry.solvers import Buffer
 
 
@@ -42,6 +42,10 @@ class Groups:
         return cls(elements, per_group, kept, folded)
 
     @property
+    def main(self) -> Tensor:
+        return next(iter(self.elements.values())).tensor
+
+    @property
     def by_rows(self) -> bool:
         """Whether vectors lie within a group. Otherwise each lane has a group of its own."""
         if not (self.kept.loops and self.folded.loops):
@@ -59,8 +63,17 @@ class Groups:
         return self.folded.inner if self.by_rows else Nest(self.folded.names, ()).inner
 
     @property
+    def lanes(self) -> Loop:
+        """What vectors lie along."""
+        return self.along if self.by_rows else self.across
+
+    @property
     def rows(self) -> Nest:
         return self.folded.outer if self.by_rows else self.folded
+
+    def lie_without_gaps(self, outer: Loop, inner: Loop) -> bool:
+        """Whether, in every operand of the passes, one loop goes on where the other ends."""
+        return all(outer.strides[n] == inner.size * inner.strides[n] for n in self.elements)
 
     @property
     def element_bytes(self) -> int:
@@ -68,6 +81,14 @@ class Groups:
         tensors = [buffer.tensor for buffer in self.elements.values()]
         most = max(tensor.size for tensor in tensors)
         return sum(tensor.itemsize for tensor in tensors if tensor.size == most)
+
+    @property
+    def group_bytes(self) -> int:
+        return self.folded.size * self.element_bytes
+
+    @property
+    def nbytes(self) -> int:
+        return self.kept.size * self.group_bytes
 
 
 def with_axes(buffer: Buffer, axes: Collection[int]) -> Buffer:

@@ -63,14 +63,24 @@ class Scope:
     Other names are those of the step's numbers, which come as scalars in float64 or int64.
     """
 
-    def __init__(self, arguments: Any, readers: Mapping[str, Callable[[], Value]]) -> None:
-        self._arguments, self._readers = arguments, readers
+    def __init__(
+        self,
+        arguments: Any,
+        readers: Mapping[str, Callable[[], Value]],
+        values: Mapping[str, Value] | None = None,
+    ) -> None:
+        """A reader is called once, if a formula asks for its value."""
+        self._arguments, self._readers, self._values = arguments, readers, dict(values or {})
+        self.names_read: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._readers or name in self._arguments
+        return name in self._values or name in self._readers or name in self._arguments
 
     def __getattr__(self, name: str) -> Value:
-        value = self._readers[name]() if name in self._readers else getattr(self._arguments, name)
+        self.names_read.add(name)
+        if name in self._readers and name not in self._values:
+            self._values[name] = self._readers[name]()
+        value = self._values[name] if name in self._values else getattr(self._arguments, name)
         if not isinstance(value, Value):
             raise TypeError(f"{name} has a value for each group; keep it in `start` or `then`")
         return value

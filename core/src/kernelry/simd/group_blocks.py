@@ -1,58 +1,63 @@
 """A task's share of the groups: where its elements are, and what is known about its groups."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kernelry.simd.control import Variable, loop, loop_while
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Fold, Formula, Pass, Scope
-from kernelry.simd.memory import Pointer, lanes_below
+from kernelry.simd.folds import Formula, Pass, Scope
+from kernelry.simd.memory import Pointer
 from kernelry.simd.nests import load_along, offsets, store_along
-from kernelry.simd.values import Value, minimum, select
+from kernelry.simd.values import Value, minimum
 
 Access = tuple[tuple[str, int | None], ...]
 """Operands' names, each with its stride from lane to lane if the kernel is specialised on it."""
 
 Place = dict[str, Pointer]
-"""A position in every operand that has a value for each element."""
+"""A position in each of several arrays."""
+
+Steps = Mapping[str, Value | int]
+Readers = dict[str, Callable[[], Value]]
+
+
+def moved(place: Place, steps: Steps, count: Value | int) -> Place:
+    return {name: at + count * steps[name] for name, at in place.items()}
+
+
+def vectors_at(place: Place, offset: Value | int, lanes: int) -> Readers:
+    return {name: functools.partial((at + offset).load, lanes=lanes) for name, at in place.items()}
 
 
 class Block:
-    """Some neighbouring groups, and one part of their elements. `planning.schedules` cuts both."""
+    """Some neighbouring groups, and one part of their elements. `planning.schedules` cuts both.
+
+    Its state is arrays with a place for each group: the kept values, then each part's totals.
+    """
 
     def __init__(
         self, a: Any, task: Value, elements: Access, per_group: Access, slots: tuple[int, int]
     ) -> None:
-        self._most_kept, self._most_totals = slots
         self.a, self._elements, self._per_group = a, dict(elements), dict(per_group)
-        number, part = divmod(task, a.task_parts)
+        self._most_kept, self._most_totals = slots
+        number, self._part = divmod(task, a.task_parts)
         line, place = divmod(number, a.line_blocks)
         self.size = minimum(a.line - place * a.block, a.block)
-        self._row_part, self.span_part = divmod(part, a.span_parts)
+        self._row_part, self.span_part = divmod(self._part, a.span_parts)
 
         names = [*self._elements, *self._per_group]
         found = offsets(a.kept_nest, len(names), line * a.line + place * a.block)
         self._origin = {name: getattr(a, name) + at for name, at in zip(names, found)}
+        self.first_elements = {name: self._origin[name] for name in self._elements}
         self._state = a.state + number * a.state_step
-        self._partials = self._state + self._most_kept * a.pitch
-        self._own_partials = self._partials + part * self._most_totals * a.pitch
-        self._kept: dict[str, tuple[int, str]] = {}  # each one's slot and type
+        self._kept: dict[str, str] = {}  # the types, in the order of the slots
 
-    def stride(self, name: str, axis: str) -> Value:
-        """From one group to the next ("across"), row ("down"), or element of a row ("along")."""
-        return getattr(self.a, axis)[list(self._origin).index(name)]
+    def steps(self, argument: str) -> dict[str, Value]:
+        """Those "across" to the next group, "down" to the next row, or "ahead" to what is next."""
+        return dict(zip(self._origin, getattr(self.a, argument)))
 
-    def _lane_stride(self, name: str, axis: str) -> Value | int:
-        known = (self._elements | self._per_group)[name]
-        return self.stride(name, axis) if known is None else known
-
-    def moved(self, place: Place, axis: str, steps: Value | int) -> Place:
-        return {name: at + steps * self.stride(name, axis) for name, at in place.items()}
-
-    def moved_lanes(self, place: Place, axis: str, steps: Value | int) -> Place:
-        """Like `moved`, on the axis that vectors lie along."""
-        return {name: at + steps * self._lane_stride(name, axis) for name, at in place.items()}
+    def lane_steps(self) -> Steps:
+        return _known_or(self._elements, self.steps("lanes"))
 
     def stretches(self) -> Iterator[tuple[Place, Value]]:
         """The part's rows, as runs of evenly spaced ones: where each starts and how many it has."""
@@ -61,112 +66,55 @@ class Block:
         for _ in loop_while(lambda: row.value < stop):
             found = offsets(a.row_nest, len(self._elements), row.value)
             rows = minimum(stop - row.value, a.stretch - row.value % a.stretch)
-            yield {name: self._origin[name] + at for name, at in zip(self._elements, found)}, rows
+            yield moved(self.first_elements, dict(zip(self._elements, found)), 1), rows
             row.value += rows
 
-    def kept(self) -> dict[str, Pointer]:
+    def _slots(self, first: Value | int, dtypes: Mapping[str, str], most: int) -> Place:
+        if len(dtypes) > most:
+            raise ValueError(f"there is room for {most} values, but not for {', '.join(dtypes)}")
         return {
-            name: (self._state + slot * self.a.pitch).view(dtype)
-            for name, (slot, dtype) in self._kept.items()
+            name: (self._state + slot * self.a.pitch + first * self.a.pitch).view(dtype)
+            for slot, (name, dtype) in enumerate(dtypes.items())
         }
 
-    def _totals(self, stage: Pass, partials: Pointer) -> dict[str, Pointer]:
-        if len(stage.totals) > self._most_totals:
-            raise ValueError(f"a pass has too many totals: {', '.join(stage.totals)}")
-        return {
-            name: (partials + slot * self.a.pitch).view(fold.total_dtype)
-            for slot, (name, fold) in enumerate(stage.totals.items())
-        }
+    def kept(self) -> Place:
+        return self._slots(0, self._kept, self._most_kept)
 
-    def fresh_totals(self, stage: Pass) -> dict[str, Pointer]:
-        """This part's, with nothing in them yet."""
-        totals = self._totals(stage, self._own_partials)
-        for at in loop(0, self.size * self.a.repeats, target().lanes):
-            for name, fold in stage.totals.items():
-                (totals[name] + at).store(fold.nothing(fold.total_dtype))
-        return totals
-
-    def visit(
-        self,
-        stage: Pass,
-        places: Sequence[Place],
-        axis: str,
-        count: Value | None,
-        kept: Mapping[str, Value],
-        sums: Mapping[str, Variable],
-    ) -> None:
-        """Apply the pass to a vector along that axis at each place, or to `count` lanes of it."""
-        terms: dict[str, list[Value]] = {name: [] for name in sums}
-        for place in places:
-            strides = {name: self._lane_stride(name, axis) for name in place}
-            readers = {n: _loader(at, strides[n], count) for n, at in place.items()}
-            for name, value in stage.each(Scope(self.a, readers | _given(kept))).items():
-                if name in terms:
-                    terms[name].append(value)
-                else:
-                    store_along(place[name], strides[name], value, count)
-        for name, fold in stage.totals.items():
-            before = sums[name].value
-            after = fold.combine(before, fold.combine_all(terms[name]))
-            sums[name].value = after if count is None else select(lanes_below(count), after, before)
+    def totals(self, stage: Pass, part: Value | None = None) -> Place:
+        """By default those of the task's own part."""
+        first = self._most_kept + (self._part if part is None else part) * self._most_totals
+        dtypes = {name: fold.total_dtype for name, fold in stage.totals.items()}
+        return self._slots(first, dtypes, self._most_totals)
 
     def conclude(self, formula: Formula, stage: Pass | None = None) -> None:
         """Apply a formula to every group, and to the totals of the pass before it, if any."""
-        a, known = self.a, set(self._kept)
-        for at in loop(0, self.size, target().lanes):
-            count = self.size - at
-            strides = {name: self.stride(name, "across") for name in self._elements}
-            own = {name: self._lane_stride(name, "across") for name in self._per_group}
-            readers = {
-                name: _loader(self._origin[name] + at * stride, stride, count)
-                for name, stride in (strides | own).items()
+        lanes, across = target().lanes, self.steps("across")
+        steps = {**across, **_known_or(self._per_group, across)}
+        for at in loop(0, self.size, lanes):
+            count, place = self.size - at, moved(self._origin, steps, at)
+            readers: Readers = {
+                name: functools.partial(load_along, place[name], steps[name], count)
+                for name in place
             }
-            readers |= {name: _loader(slot + at, 1, None) for name, slot in self.kept().items()}
-            readers |= _given(self._combined(stage, at) if stage else {})
-            for name, value in formula(Scope(a, readers)).items():
-                if name in own:
-                    store_along(self._origin[name] + at * own[name], own[name], value, count)
+            readers |= vectors_at(self.kept(), at, lanes)
+            scope = Scope(self.a, readers, self._combined(stage, at) if stage else {})
+            for name, value in formula(scope).items():
+                if name in self._per_group:
+                    store_along(place[name], steps[name], value, count)
+                elif name in self._kept:
+                    raise ValueError(f"{name} is kept already")
                 else:
-                    (self._new_slot(name, value.dtype) + at).store(value)
-        for at in loop(self.size, self.size * a.repeats):
-            for name, slot in self.kept().items():
-                if name not in known:
-                    slot[at] = slot[at - self.size]
-
-    def _new_slot(self, name: str, dtype: str) -> Pointer:
-        if name in self._kept or len(self._kept) == self._most_kept:
-            raise ValueError(f"cannot keep {name} beside {', '.join(self._kept)}")
-        self._kept[name] = len(self._kept), dtype
-        return self.kept()[name]
+                    self._kept[name] = value.dtype
+                    (self.kept()[name] + at).store(value)
 
     def _combined(self, stage: Pass, at: Value) -> dict[str, Value]:
         """The totals of all parts, always in the same order."""
-        a, folds = self.a, stage.totals
-        sums = {name: Variable(fold.nothing(fold.total_dtype)) for name, fold in folds.items()}
-        for part in loop(a.parts):
-            totals = self._totals(stage, self._partials + part * self._most_totals * a.pitch)
-            for repeat in loop(at, self.size * a.repeats, self.size):
-                for name, fold in folds.items():
-                    partial = (totals[name] + repeat).load(lanes=target().lanes)
-                    sums[name].value = fold.combine(sums[name].value, partial)
+        sums = {name: Variable(f.nothing(f.total_dtype)) for name, f in stage.totals.items()}
+        for part in loop(self.a.parts):
+            for name, load in vectors_at(self.totals(stage, part), at, target().lanes).items():
+                sums[name].value = stage.totals[name].combine(sums[name].value, load())
         return {name: total.value for name, total in sums.items()}
 
 
-def running(totals: Mapping[str, Fold]) -> dict[str, Variable]:
-    """Registers for a short run of terms."""
-    return {name: Variable(fold.nothing(fold.term_dtype)) for name, fold in totals.items()}
-
-
-def unrolling(stage: Pass) -> int:
-    """How many vectors to visit at a time, so that no fold waits for its own last result."""
-    if not stage.totals:
-        return 1
-    return 2 if any(fold.wide_terms for fold in stage.totals.values()) else 4
-
-
-def _loader(source: Pointer, stride: Value | int, count: Value | None) -> Any:
-    return functools.cache(lambda: load_along(source, stride, count))
-
-
-def _given(values: Mapping[str, Value]) -> dict[str, Any]:
-    return {name: functools.partial(values.get, name) for name in values}
+def _known_or(known: Mapping[str, int | None], steps: Mapping[str, Value]) -> Steps:
+    return {name: steps[name] if stride is None else stride for name, stride in known.items()}

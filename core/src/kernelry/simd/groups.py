@@ -8,7 +8,9 @@ from kernelry.runtime.target import Target
 from kernelry.simd.control import when
 from kernelry.simd.folds import Formulas
 from kernelry.simd.group_blocks import Access, Block
-from kernelry.simd.group_sweeps import sweep_columns, sweep_rows
+from kernelry.simd.group_columns import sweep_columns
+from kernelry.simd.group_rows import sweep_rows
+from kernelry.simd.memory import finish_streaming
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value
 
@@ -26,6 +28,7 @@ def grouped(write: Callable[..., Formulas]) -> Callable[..., KernelFunction]:
         elements: Access,
         per_group: Access,
         slots: tuple[int, int],
+        streaming: bool,
         **options: Any,
     ) -> KernelFunction:
         formulas, sweep = write(**options), sweep_rows if by_rows else sweep_columns
@@ -35,11 +38,14 @@ def grouped(write: Callable[..., Formulas]) -> Callable[..., KernelFunction]:
             block = Block(a, task, elements, per_group, slots)
             phases = [functools.partial(block.conclude, formulas.start)]
             for stage in formulas.passes:
-                phases.append(functools.partial(sweep, block, stage))
+                last = stage is formulas.passes[-1]
+                phases.append(functools.partial(sweep, block, stage, streaming and last))
                 phases.append(functools.partial(block.conclude, stage.then, stage))
             for number, phase in enumerate(phases):
                 with when((a.phases >> number) & 1 != 0):
                     phase()
+            if streaming:
+                finish_streaming()
 
         return lambda a, task, thread: run_phases(a, task)
 
