@@ -9,12 +9,14 @@ from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
 from kernelry.planning.groups import Groups
 from kernelry.planning.schedules import Recipe
-from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, shared
+from kernelry.problems.dtypes import SUM_DTYPES
+from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, private, shared
 
 _MOST_TERMS = 256  # that are added up in the elements' type
-_LANES = 16  # on any target
-_ABREAST = 4  # rows, at most
-_BATCH_BYTES = 32 << 10  # They should stay in the first cache from pass to pass.
+_MOST_ROWS = 64  # in a batch
+_ABREAST = 4  # rows that run side by side, on any target
+_FEW_ROWS_VECTORS = 16  # in a row, if fewer rows than that have to be repeated
+_BATCH_BYTES = 16 << 10  # They should stay in the first cache from pass to pass.
 _AHEAD_BYTES = 4 << 10
 _TASK_BYTES = 64 << 10
 _COLUMN_ROWS = 32  # in a task, so that its sums of columns are small beside its rows
@@ -33,16 +35,11 @@ class Rows:
 
     @property
     def _dtype(self) -> str:
-        main = next(iter(self.groups.elements.values())).tensor
-        return "float64" if main.dtype == "float64" else "float32"
+        return SUM_DTYPES[self.groups.main.dtype]
 
     @property
     def _lanes(self) -> int:
         return costs.cpu_of(self.context).target.computing_in(self._dtype).lanes
-
-    @property
-    def _row_bytes(self) -> int:
-        return self.groups.folded.size * self.groups.element_bytes
 
     @property
     def applies(self) -> bool:
@@ -50,23 +47,33 @@ class Rows:
         return (
             len(kept.loops) <= 1 == len(folded.loops)
             and set(folded.inner.strides.values()) == {1}
-            and folded.size <= self._lanes * (_MOST_TERMS if kept.size >= _ABREAST else 16)
+            and folded.size
+            <= self._lanes * (_MOST_TERMS if kept.size >= _ABREAST else _FEW_ROWS_VECTORS)
         )
+
+    @cached_property
+    def _width(self) -> int:
+        """The lanes that a row gets. Several share a register if they have no gaps between them."""
+        length, steps = self.groups.folded.size, self.groups.across.strides
+        if any(steps[name] not in (0, length) for name in self.groups.elements):
+            return self._lanes
+        return next((w for w in (self._lanes // 4, self._lanes // 2) if length <= w), self._lanes)
 
     @property
     def _batch(self) -> int:
-        fitting = _BATCH_BYTES // self._row_bytes // _ABREAST * _ABREAST
-        return min(max(fitting, _ABREAST), self._lanes)
+        """The rows that go through all passes together."""
+        fitting = min(_BATCH_BYTES // self.groups.group_bytes, _MOST_ROWS)
+        unit = self._lanes if fitting > self._lanes else _ABREAST
+        return max(fitting // unit * unit, _ABREAST)
 
     @cached_property
     def _block(self) -> int:
         """The rows of a task."""
-        rows = _TASK_BYTES // self._row_bytes
+        rows = _TASK_BYTES // self.groups.group_bytes
         if self.columns:
-            rows = min(max(rows, _COLUMN_ROWS), _MOST_TERMS)
-        return self._batch * even_block(
-            ceil_div(self.groups.kept.size, self._batch), rows // self._batch
-        )
+            rows = min(max(rows, _COLUMN_ROWS), _MOST_TERMS * self._lanes // self._width)
+        batches = ceil_div(self.groups.kept.size, self._batch)
+        return self._batch * even_block(batches, rows // self._batch)
 
     @property
     def _tasks(self) -> int:
@@ -74,42 +81,47 @@ class Rows:
 
     @property
     def _pitch(self) -> int:
-        return _LANES * ceil_div(self.groups.folded.size, _LANES)
+        return self._width * ceil_div(self.groups.folded.size, self._width)
 
     @property
     def column_sums(self) -> Mapping[str, Buffer]:
-        """A row from each task, padded to whole vectors."""
-        shape = self._tasks, self._pitch
+        """Whole vectors from each task, as one or a few padded rows."""
+        shape = self._tasks * self._lanes // self._width, self._pitch
         return {name: shared(name, shape, self._dtype) for name in self.columns}
 
     @property
     def seconds(self) -> float:
-        rows, nbytes = self.groups.kept.size, self.groups.kept.size * self._row_bytes
-        cycles = rows * (ceil_div(self.groups.folded.size, self._lanes) + 1) * self.recipe.cycles
-        return costs.seconds(cycles, costs.memory_cycles(nbytes, nbytes, self.context)) + 50e-9
+        rows, nbytes = self.groups.kept.size, self.groups.nbytes
+        cycles = rows * (self._pitch + self._width) / self._lanes * self.recipe.cycles
+        return costs.seconds(cycles, costs.memory_cycles(nbytes, nbytes, self.context))
+
+    def _kernel(self) -> Kernel:
+        groups, steps = self.groups, self.groups.across.strides
+        # A single row has no strides. It gets the kernel that dense rows would get.
+        single, rank = groups.kept.size == 1, len(groups.main.shape)
+        common = {
+            n: len(b.tensor.shape) < rank if single else not steps[n]
+            for n, b in groups.elements.items()
+        }
+        elements = tuple((name, 0 if common[name] else None) for name in groups.elements)
+        per_group = tuple((n, 1 if single or steps[n] == 1 else None) for n in groups.per_group)
+        walk = elements, per_group, self.columns, self._width, _MOST_ROWS
+        return Kernel(self.recipe.factory, {"rows": walk, **self.recipe.options}, self._dtype)
 
     def solution(self) -> Solution:
-        groups, steps = self.groups, self.groups.across.strides
-        several = groups.kept.size > 1
-        elements = tuple((n, 0 if several and not steps[n] else None) for n in groups.elements)
-        per_group = tuple(
-            (n, 1 if steps[n] == 1 or not several else None) for n in groups.per_group
-        )
-        options = {"rows": (elements, per_group, self.columns), **self.recipe.options}
+        groups, ahead = self.groups, ceil_div(_AHEAD_BYTES, self.groups.group_bytes)
         arguments = {
             **groups.elements,
             **groups.per_group,
             **self.column_sums,
             **self.recipe.scalars,
-            "across": tuple(steps.values()),
+            "across": tuple(groups.across.strides.values()),
             "rows": groups.kept.size,
             "count": groups.folded.size,
             "block": self._block,
             "batch": self._batch,
-            "ahead": max(
-                self._batch * (self.recipe.passes > 1), ceil_div(_AHEAD_BYTES, self._row_bytes)
-            ),
+            "ahead": max(ahead, self._batch) if self.recipe.passes > 1 else ahead,
+            "carried": private("carried", self._batch * self._pitch, self._dtype),
             "pitch": self._pitch,
         }
-        kernel = Kernel(self.recipe.factory, options, self._dtype)
-        return Solution([NativeStep(kernel, arguments, self._tasks, self.seconds)])
+        return Solution([NativeStep(self._kernel(), arguments, self._tasks, self.seconds)])

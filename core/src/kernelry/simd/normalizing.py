@@ -5,7 +5,7 @@ They hold for any offset: values are measured from a point among them before any
 
 from collections.abc import Callable, Mapping
 
-from kernelry.simd.folds import WIDE_SUM, Pass, Scope, narrow
+from kernelry.simd.folds import SUM, WIDE_SUM, Pass, Scope, narrow
 from kernelry.simd.values import Value, fma, intrinsic, maximum, select
 
 
@@ -28,6 +28,28 @@ def moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -> Pass:
         return then(group, group.pivot + distance, variance)
 
     return Pass(each, {"distances": WIDE_SUM, "squares": WIDE_SUM}, conclude)
+
+
+def narrow_moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -> tuple[Pass, Pass]:
+    """Like `moments`, but quicker for short groups that stay in the first cache. A rough mean is
+    the pivot, and so the terms need no wider type."""
+
+    def rough_mean(group: Scope) -> dict[str, Value]:
+        return {"pivot": narrow(group.values) / narrow(group.count)}
+
+    def each(v: Scope) -> dict[str, Value]:
+        distance = v.x - v.pivot
+        return {"distances": distance, "squares": distance * distance}
+
+    def conclude(group: Scope) -> Mapping[str, Value]:
+        count = narrow(group.count)
+        distance = narrow(group.distances) / count
+        variance = maximum(narrow(group.squares) / count - distance * distance, 0)
+        mean = group.pivot.to("float64") + distance.to("float64")
+        return then(group, mean, variance.to("float64"))
+
+    first = Pass(lambda v: {"values": v.x}, {"values": SUM}, rough_mean)
+    return first, Pass(each, {"distances": SUM, "squares": SUM}, conclude)
 
 
 def inverse_deviation(variance: Value, eps: Value) -> Value:

@@ -1,166 +1,178 @@
 """The loops of `simd.folds` for groups that are short, contiguous rows. See `planning.rows`.
 
-Such rows end before one operation has waited for another. So a few run side by side, as one wide
-vector, and the totals of as many rows as a vector has lanes are concluded at once.
+Such a row ends while its first operations still wait for each other. So a few rows run side by
+side, and their totals are concluded together, with a row in each lane.
+
+Two more things can become of a result of `Pass.each`. If it is among the `columns`, it is summed
+over the rows. If it is named "carried", later passes can read it back.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import attrs
+
 from kernelry.runtime.target import Target
-from kernelry.simd.control import Variable, loop, when
+from kernelry.simd.control import Variable, loop, loop_while
 from kernelry.simd.emitter import target
 from kernelry.simd.folds import SUM, Fold, Formula, Formulas, Pass, Scope
 from kernelry.simd.group_blocks import Access
 from kernelry.simd.groups import grouped
-from kernelry.simd.memory import Mask, Pointer, lanes_below, stack, zeros
-from kernelry.simd.nests import load_along, store_along
+from kernelry.simd.memory import Mask, Pointer, stack, zeros
+from kernelry.simd.nests import join, load_along, store_along
+from kernelry.simd.row_tiles import Abreast, Packed, tile_registers, tile_rows
 from kernelry.simd.staging import KernelFunction, staged
-from kernelry.simd.values import Value, minimum, select, splat
-
-
-def _joined(vectors: Sequence[Value]) -> Value:
-    if not (half := len(vectors) // 2):
-        return vectors[0]
-    low, high = _joined(vectors[:half]), _joined(vectors[half:])
-    return low.shuffle(range(2 * low.ir.type.count), high)
-
-
-def _parted(wide: Value) -> list[Value]:
-    lanes = target().lanes
-    return [wide.shuffle(range(at, at + lanes)) for at in range(0, wide.ir.type.count, lanes)]
+from kernelry.simd.values import Value, minimum, select
 
 
 def _folded(fold: Fold, wide: Value) -> Value:
-    """One vector, whose every lane combines a run of neighbouring lanes of the wide one."""
+    """One register, whose every lane combines a run of the wide vector's lanes."""
     while (count := wide.ir.type.count) > target().lanes:
         wide = fold.combine(*(wide.shuffle(range(first, count, 2)) for first in (0, 1)))
     return wide
 
 
-class Batch:
-    """Rows that go through all passes together: at most one for each lane."""
+@attrs.frozen
+class Walk:
+    """What the loops are specialised on. Strides are those from row to row."""
 
-    def __init__(self, a: Any, first: Value, size: Value, elements: Access, per_group: Access):
-        self._a, self._size, self._per_group = a, size, dict(per_group)
-        known = dict(elements + per_group)
+    elements: Access
+    per_group: Access
+    columns: tuple[str, ...]
+
+    width: int
+    """The lanes that a row has."""
+
+    most_rows: int
+    """In a batch."""
+
+
+class Batch:
+    """Rows that go through all passes together: whole tiles, or a part of one."""
+
+    def __init__(
+        self, a: Any, walk: Walk, first: Value, size: Value, columns: Mapping[str, Pointer]
+    ) -> None:
+        self._a, self._walk, self._size, self._columns = a, walk, size, columns
+        known, width = dict(walk.elements + walk.per_group), walk.width
         self._steps = {n: s if known[n] is None else known[n] for n, s in zip(known, a.across)}
         self._origin = {name: getattr(a, name) + first * step for name, step in self._steps.items()}
-        self._shared = [name for name, step in elements if step == 0]
-        self._own = [name for name, step in elements if step != 0]
-        self._abreast = min(target().registers // 8, target().lanes)
+        self._shared = [name for name, step in walk.elements if step == 0]
+        self._own = [name for name, step in walk.elements if step != 0]
+        self._tile = (
+            Abreast(a.count, size) if width == target().lanes else Packed(a.count, size, width)
+        )
+        self._registers = tile_registers(width)
+        self._share = width // self._registers  # lanes of a row in a tile's folded totals
         self._kept: dict[str, Pointer] = {}
 
-    def conclude(self, formula: Formula, totals: Mapping[str, Value]) -> None:
-        readers: dict[str, Callable[[], Value]] = {
-            name: functools.cache(functools.partial(load_along, at, self._steps[name], self._size))
-            for name, at in self._origin.items()
-        }
-        readers |= {
-            n: functools.partial(at.load, None, target().lanes) for n, at in self._kept.items()
-        }
-        readers |= {name: functools.partial(totals.__getitem__, name) for name in totals}
-        for name, value in formula(Scope(self._a, readers)).items():
-            if name in self._per_group:
-                store_along(self._origin[name], self._steps[name], value, self._size)
-            else:
-                self._kept[name] = stack(target().lanes, value.dtype)
-                self._kept[name].store(value)
-
-    def sweep(self, stage: Pass, columns: Mapping[str, Pointer], fetch: bool) -> dict[str, Value]:
-        """The pass's totals, with a row in each lane. With `fetch`, later rows are prefetched."""
-        a, lanes, abreast = self._a, target().lanes, self._abreast
-        whole = a.count & -lanes
-        spare = {n: stack(lanes * lanes // abreast, f.term_dtype) for n, f in stage.totals.items()}
-        for top in loop(0, self._size, abreast):
-            # Beyond the last row it is repeated. That is right in place too: all loads come first.
-            rows = [minimum(top + at, self._size - 1) for at in range(abreast)]
-            starts = {n: [self._origin[n] + r * self._steps[n] for r in rows] for n in self._own}
-            kept = {n: _joined([splat(at[r], lanes) for r in rows]) for n, at in self._kept.items()}
-            sums = {
-                name: Variable(_joined([fold.nothing(fold.term_dtype)] * abreast))
-                for name, fold in stage.totals.items()
+    def conclude(
+        self, formula: Formula, folds: Mapping[str, Fold], totals: Mapping[str, Pointer]
+    ) -> None:
+        lanes = target().lanes
+        for top in loop(0, self._size, lanes):
+            places = {name: at + top * self._steps[name] for name, at in self._origin.items()}
+            left = self._size - top
+            readers: dict[str, Callable[[], Value]] = {
+                name: functools.partial(load_along, at, self._steps[name], left)
+                for name, at in places.items()
             }
+            values = {name: (at + top).load(lanes=lanes) for name, at in self._kept.items()}
+            for name, fold in folds.items():
+                parts = (totals[name] + top * self._share).load(lanes=lanes * self._share)
+                values[name] = _folded(fold, parts).to(fold.total_dtype)
+            for name, value in formula(Scope(self._a, readers, values)).items():
+                if name in dict(self._walk.per_group):
+                    store_along(places[name], self._steps[name], value, left)
+                else:
+                    self._kept[name] = stack(self._walk.most_rows, value.dtype)
+                    (self._kept[name] + top).store(value)
 
-            def visit(at: Value, mask: Mask) -> None:
-                for name, wide in self._apply(stage.each, starts, kept, at, mask).items():
-                    if name in sums:
-                        after = stage.totals[name].combine(before := sums[name].value, wide)
-                        inside = mask is None or _joined([mask] * abreast)
-                        sums[name].value = (
-                            after if inside is True else select(inside, after, before)
-                        )
-                    elif name in columns:
-                        self._add_columns(columns[name] + at, wide, top)
-                    else:
-                        for start, vector in zip(starts[name], _parted(wide)):
-                            (start + at).store(vector, mask)
-                if fetch:
-                    for name in self._own:
-                        for row in range(abreast):
-                            (
-                                self._origin[name]
-                                + (top + a.ahead) * self._steps[name]
-                                + at * abreast
-                                + row * lanes
-                            ).prefetch()
-
-            for at in loop(0, whole, lanes):
-                visit(at, None)
-            with when(whole < a.count):
-                visit(whole, lanes_below(a.count - whole))
-            for name, fold in stage.totals.items():
-                (spare[name] + top * (lanes // abreast)).store(_folded(fold, sums[name].value))
-        return {
-            name: _folded(fold, spare[name].load(lanes=lanes * lanes // abreast)).to(
-                fold.total_dtype
-            )
-            for name, fold in stage.totals.items()
+    def sweep(self, stage: Pass, fetch: bool) -> dict[str, Pointer]:
+        """Returns the pass's totals, still a few lanes for each row."""
+        folds, tile = stage.totals, self._tile
+        totals = {
+            n: stack(self._walk.most_rows * self._share, f.term_dtype) for n, f in folds.items()
         }
+        for top in loop(0, self._size, tile.rows):
+            kept = {name: tile.spread(at + top) for name, at in self._kept.items()}
+            sums = {
+                name: Variable(join([fold.nothing(fold.term_dtype)] * self._registers))
+                for name, fold in folds.items()
+            }
+            for at, mask in tile.stops():
+                for name, terms in self._visit(stage, kept, top, at, mask).items():
+                    after = folds[name].combine(before := sums[name].value, terms)
+                    if mask is not None:
+                        after = select(join([mask] * self._registers), after, before)
+                    sums[name].value = after
+                for name in self._own if fetch else ():
+                    self._prefetch(name, top, at)
+            for name, fold in folds.items():
+                (totals[name] + top * self._share).store(_folded(fold, sums[name].value))
+        return totals
 
-    def _apply(
-        self, each: Formula, starts: Any, kept: Any, at: Value, mask: Mask
-    ) -> Mapping[str, Value]:
-        @functools.cache
-        def read(name: str) -> Value:
-            if name in kept:
-                return kept[name]
-            if name in self._shared:
-                return _joined(
-                    [(self._origin[name] + at).load(mask, target().lanes)] * self._abreast
-                )
-            return _joined([(start + at).load(mask, target().lanes) for start in starts[name]])
-
-        return each(
-            Scope(self._a, {n: functools.partial(read, n) for n in (*starts, *self._shared, *kept)})
+    def _prefetch(self, name: str, top: Value, at: Value | int) -> None:
+        """A later tile, in the order of its addresses."""
+        start = (
+            self._origin[name] + (top + self._a.ahead) * self._steps[name] + at * self._tile.rows
         )
+        for offset in range(0, self._registers * target().lanes, start.line):
+            (start + offset).prefetch()
 
-    def _add_columns(self, total: Pointer, wide: Value, top: Value) -> None:
-        first, *others = _parted(wide)
-        terms = [
-            select(splat(self._size - top > row, target().lanes), term, 0)
-            for row, term in enumerate(others, 1)
-        ]
-        total.store(total.load() + SUM.combine_all([first, *terms]))
+    def _visit(
+        self,
+        stage: Pass,
+        kept: Mapping[str, Value],
+        top: Value,
+        at: Value | int,
+        mask: Mask,
+    ) -> dict[str, Value]:
+        """Apply the pass to the tile at one place along the rows. Returns the terms to fold."""
+        a, tile, steps = self._a, self._tile, self._steps
+        places = {name: self._origin[name] + top * steps[name] + at for name in self._own}
+        readers: dict[str, Callable[[], Value]] = {
+            **{n: functools.partial(tile.load, p, steps[n], mask) for n, p in places.items()},
+            **{
+                n: functools.partial(tile.load_shared, self._origin[n] + at, mask)
+                for n in self._shared
+            },
+        }
+        carried = a.carried + top * a.pitch + at * tile.rows
+        readers["carried"] = functools.partial(carried.load, lanes=tile.rows * tile.width)
+        results = dict(stage.each(Scope(a, readers, kept)))
+        terms = {name: results.pop(name) for name in stage.totals}
+        for name, wide in results.items():
+            if name in self._columns:
+                total = self._columns[name] + at
+                total.store(total.load() + SUM.combine_all(tile.real_rows(wide)))
+            elif name == "carried":
+                carried.store(wide)
+            else:
+                tile.store(places[name], steps[name], wide, mask)
+        return terms
 
 
-def rows_kernel(
-    formulas: Formulas, elements: Access, per_group: Access, columns: tuple[str, ...]
-) -> KernelFunction:
+def rows_kernel(formulas: Formulas, walk: Walk) -> KernelFunction:
+    fetching = formulas.passes[:2][-1]  # The first pass is busy with memory, unless it is alone.
+
     @staged
     def run_rows(a: Any, task: Value) -> None:
-        stop = minimum((task + 1) * a.block, a.rows)
-        sums = {name: getattr(a, name) + task * a.pitch for name in columns}
-        for total in sums.values():
-            for at in loop(0, a.count, target().lanes):
+        lanes, rows = target().lanes, tile_rows(walk.width)
+        first, stop = Variable(task * a.block), minimum((task + 1) * a.block, a.rows)
+        columns = {n: getattr(a, n) + task * a.pitch * (lanes // walk.width) for n in walk.columns}
+        for total in columns.values():
+            for at in loop(0, a.count, lanes):
                 (total + at).store(zeros())
-        for first in loop(task * a.block, stop, a.batch):
-            batch = Batch(a, first, minimum(stop - first, a.batch), elements, per_group)
-            batch.conclude(formulas.start, {})
+        for _ in loop_while(lambda: first.value < stop):
+            size = minimum(stop - first.value, a.batch)
+            size = select(size < rows, size, size & -rows)
+            batch = Batch(a, walk, first.value, size, columns)
+            batch.conclude(formulas.start, {}, {})
             for stage in formulas.passes:
-                fetch = stage is formulas.passes[:2][-1]
-                batch.conclude(stage.then, batch.sweep(stage, sums, fetch))
+                batch.conclude(stage.then, stage.totals, batch.sweep(stage, stage is fetching))
+            first.value += size
 
     return lambda a, task, thread: run_rows(a, task)
 
@@ -170,6 +182,8 @@ def grouped_or_rows(write: Callable[..., Formulas]) -> Callable[..., KernelFunct
 
     @functools.wraps(write)
     def factory(target: Target, rows: tuple[Any, ...] = (), **options: Any) -> KernelFunction:
-        return rows_kernel(write(**options), *rows) if rows else grouped(write)(target, **options)
+        if rows:
+            return rows_kernel(write(**options), Walk(*rows))
+        return grouped(write)(target, **options)
 
     return factory

@@ -31,7 +31,10 @@ def _recipe(problem: OverLastAxes, name: str, passes: int, **options: bool) -> R
 
 def forward(problem: LayerNorm, context: Context) -> dict[str, Plan]:
     rows = _rows(problem, ("x", "y", "scale", "bias"), _operands(problem, "mean", "inv_std"))
-    return schedules(rows, _recipe(problem, "forward", 2), context)
+    plans = schedules(rows, _recipe(problem, "forward", 2, twice=False), context)
+    if "rows" in plans:
+        plans["rows"] = Rows(rows, _recipe(problem, "forward", 3, twice=True), context)
+    return plans
 
 
 def backward(problem: LayerNormBackward, context: Context) -> dict[str, Plan]:
@@ -69,7 +72,7 @@ def _scratch(problem: LayerNormBackward) -> Buffers:
 
 def _in_one_read(problem: LayerNormBackward, groups: Groups, context: Context) -> Plan:
     measure = not problem.statistics
-    recipe = _recipe(problem, "backward", 2 + measure, measure=measure, columns=True)
+    recipe = _recipe(problem, "backward", 2 + 2 * measure, measure=measure, columns=True)
     rows = Rows(groups, recipe, context, columns=("scale_sum", "bias_sum"))
     tasks, pitch = rows.column_sums["scale_sum"].tensor.shape
     # A task's sums lie like a row of x.

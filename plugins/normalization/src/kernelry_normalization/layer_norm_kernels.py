@@ -9,6 +9,7 @@ from kernelry.simd.normalizing import (
     inverse_deviation,
     keep_centre,
     moments,
+    narrow_moments,
     through_statistics,
 )
 from kernelry.simd.rows import grouped_or_rows
@@ -21,6 +22,13 @@ def _measure(row: Scope, mean: Value, variance: Value) -> Results:
     inv_std = inverse_deviation(narrow(variance), row.eps)
     statistics = {"mean": mean, "inv_std": inv_std} if "mean" in row else {}
     return keep_centre(mean) | {"unit": inv_std} | statistics
+
+
+def _measuring(twice: bool, *passes: Pass) -> Formulas:
+    """These passes, after one in float64 for the statistics, or with `twice` two quicker ones."""
+    if twice:
+        return Formulas(*narrow_moments(_measure), *passes)
+    return Formulas(moments(_measure), *passes, start=choose_pivot)
 
 
 def _recall(row: Scope) -> Results:
@@ -42,18 +50,18 @@ def _parameter_terms(v: Scope) -> Results:
 
 
 @grouped_or_rows
-def forward() -> Formulas:
+def forward(twice: bool) -> Formulas:
     def y(v: Scope) -> Results:
         scaled = _scaled(v, _normal(v))
         return {"y": scaled + narrow(v.bias) if "bias" in v else scaled}
 
-    return Formulas(moments(_measure), Pass(y), start=choose_pivot)
+    return _measuring(twice, Pass(y))
 
 
 @grouped
 def statistics() -> Formulas:
     """Only stores what `_normal` needs, to operands of those names."""
-    return Formulas(moments(_measure), start=choose_pivot)
+    return _measuring(twice=False)
 
 
 @grouped_or_rows
@@ -74,9 +82,7 @@ def backward(measure: bool, columns: bool) -> Formulas:
         return {"dx": inner * v.unit}
 
     passes = Pass(terms, {"gradients": SUM, "products": SUM}, conclude), Pass(dx)
-    if measure:
-        return Formulas(moments(_measure), *passes, start=choose_pivot)
-    return Formulas(*passes, start=_recall)
+    return _measuring(True, *passes) if measure else Formulas(*passes, start=_recall)
 
 
 @grouped

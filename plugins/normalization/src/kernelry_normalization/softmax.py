@@ -2,6 +2,7 @@
 
 from kernelry.planning.group_solver import Plan, schedules
 from kernelry.planning.groups import Groups
+from kernelry.planning.rows import Rows
 from kernelry.planning.schedules import Recipe, Schedule
 from kernelry.problems import LogSoftmax, Softmax, SoftmaxBackward
 from kernelry.problems.softmax import AlongAxis
@@ -15,13 +16,15 @@ def _groups(problem: AlongAxis) -> Groups:
 
 
 def forward(problem: Softmax, context: Context) -> dict[str, Plan]:
-    def recipe(keep: bool) -> Recipe:
+    def recipe(keep: str | None) -> Recipe:
         return Recipe(f"{_KERNELS}:softmax", 3, {"keep": keep}, cycles=7 if keep else 11)
 
     groups = _groups(problem)
-    plans = schedules(groups, recipe(keep=problem.dtype == problem.sum_dtype), context)
+    plans = schedules(groups, recipe("y" if problem.dtype == problem.sum_dtype else None), context)
+    if "rows" in plans:
+        plans["rows"] = Rows(groups, recipe("carried"), context)
     if "split" in plans:  # The exponentials would go to memory and back, which takes longer.
-        plans["split"] = Schedule(groups, recipe(keep=False), context, split=True)
+        plans["split"] = Schedule(groups, recipe(keep=None), context, split=True)
     return plans
 
 

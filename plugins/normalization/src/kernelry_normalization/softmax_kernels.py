@@ -20,16 +20,16 @@ def _weight(v: Scope) -> Value:
 
 
 @grouped_or_rows
-def softmax(keep: bool) -> Formulas:
-    """With `keep`, y holds the exponentials between two passes. Otherwise both compute them."""
+def softmax(keep: str | None) -> Formulas:
+    """`keep` names what holds the exponentials between two passes. With None, both compute them."""
 
     def weigh(v: Scope) -> Results:
-        return dict.fromkeys(("sum", "y") if keep else ("sum",), _weight(v))
+        return dict.fromkeys(("sum", keep) if keep else ("sum",), _weight(v))
 
     return Formulas(
         _FIND_TOP,
         Pass(weigh, {"sum": SUM}, lambda row: {"share": 1 / narrow(row.sum)}),
-        Pass(lambda v: {"y": (v.y if keep else _weight(v)) * v.share}),
+        Pass(lambda v: {"y": (getattr(v, keep) if keep else _weight(v)) * v.share}),
     )
 
 
