@@ -147,7 +147,8 @@ class Resample(Resampling):
         return {"y": self._applied(inputs["x"])}
 
     def gradients(self) -> list[Problem]:
-        return [ResampleBackward(**attrs.asdict(self, recurse=False) | {"strides": ()})]
+        dense = attrs.evolve(self, strides=())
+        return [ResampleBackward(**attrs.asdict(dense, recurse=False))]
 
 
 @attrs.frozen(kw_only=True)

@@ -36,13 +36,13 @@ class Axis(NamedTuple):
     """The targets in a task."""
 
     @classmethod
-    def forward(cls, grid: Grid, *strides: int) -> Self:
+    def forward(cls, grid: Grid, strides: tuple[int, int]) -> Self:
         start, unit = grid.start, grid.unit
         end = start + unit + (unit - 1) * grid.linear
         return cls(grid.outputs, grid.inputs, *strides, grid.step, unit, start, end, start)
 
     @classmethod
-    def backward(cls, grid: Grid, *strides: int) -> Self:
+    def backward(cls, grid: Grid, strides: tuple[int, int]) -> Self:
         step, unit = grid.step, grid.unit
         level = step - 1 - grid.start  # gives the first output that is not before an input
         first, end = level - (unit - 1) * grid.linear, level + unit
@@ -78,8 +78,9 @@ class Gather:
     def of(cls, problem: Resampling) -> Self:
         source, target = operands(problem).values()
         strides = {"target": target.tensor.strides, "source": source.tensor.strides}
+        pairs = list(zip(target.tensor.strides, source.tensor.strides))
         along = Axis.backward if problem.backward else Axis.forward
-        axes = [along(g, *(s[at] for s in strides.values())) for at, g in problem.grids.items()]
+        axes = [along(grid, pairs[at]) for at, grid in problem.grids.items()]
         axes.sort(key=lambda axis: -abs(axis.target_stride))
         others = [at for at in range(problem.rank) if at not in problem.grids]
         nest = Nest.of(problem.x, strides, others)

@@ -6,7 +6,6 @@ from typing import Any, Self
 import attrs
 
 from kernelry.simd import Pointer, Value, Variable, branch, constant, fma, loop, minimum
-from kernelry.simd.emitter import target
 from kernelry.simd.nests import load_along, store_along, walk
 from kernelry_resampling.axes import Axis
 from kernelry_resampling.taps import Style, Table, Tap
@@ -95,7 +94,7 @@ class Tile:
 
 def blend(style: Style, source: Line, levels: Levels, result: Line, length: Value) -> None:
     """Sum `length` elements of the lines that the taps name, counted from `source`."""
-    lanes = target().lanes
+    lanes = style.lanes
 
     def sum_vectors(at: Value | int, vectors: int, count: Value | None = None) -> None:
         for number, vector in enumerate(_sums(style, source + at, levels, vectors, count)):
@@ -118,8 +117,8 @@ def _sums(
     style: Style, source: Line, levels: Levels, vectors: int, count: Value | None
 ) -> list[Value]:
     if not levels:
-        loaded = [(source + at * target().lanes).load(count) for at in range(vectors)]
-        return loaded if style.copies else [vector.to(target().dtype) for vector in loaded]
+        loaded = [(source + at * style.lanes).load(count) for at in range(vectors)]
+        return loaded if style.copies else [vector.to(style.dtype) for vector in loaded]
     taps, *inner = levels
 
     def terms(offset: Value) -> list[Value]:
@@ -137,4 +136,4 @@ def _sums(
 
 def nothing(style: Style) -> Value:
     """The start of a sum. Adding to minus zero takes no instruction, but it must not be stored."""
-    return constant(0.0 if style.backward else -0.0, target().dtype, target().lanes)
+    return constant(0.0 if style.backward else -0.0, style.dtype, style.lanes)

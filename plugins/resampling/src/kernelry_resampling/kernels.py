@@ -12,7 +12,7 @@ from kernelry_resampling.taps import Style
 
 
 def channels_kernel(target: Target, **options: Any) -> KernelFunction:
-    style = Style(**options)
+    style = Style(target.dtype, target.lanes, **options)
 
     @staged
     def blend_pixels(a: Any, task: Value) -> None:
@@ -25,13 +25,13 @@ def channels_kernel(target: Target, **options: Any) -> KernelFunction:
 
 def rows_kernel(target: Target, *, width: int, **options: Any) -> KernelFunction:
     """Blends a band of rows before it permutes them: a load from two recent stores would stall."""
-    style = Style(**options)
+    style = Style(target.dtype, target.lanes, **options)
 
     def blended(a: Any, source: Line, levels: Levels, room: Pointer, length: Value) -> Value:
         """The address of the row. A lone one stays where it is, unless it is near the end."""
         lone = style.dense_source and a.source.dtype == room.dtype and (style.copies or not levels)
         row = source.start + sum(at for taps in levels for at, _ in taps) if lone else room
-        stays = lone and (row + a.pitch).address <= (a.source + a.source_end).address
+        stays: Any = lone and (row + a.pitch).address <= (a.source + a.source_end).address
         for as_it_is in branch(stays):
             if not as_it_is:
                 blend(style, source, levels, Line(room, 1, spare=True), length)

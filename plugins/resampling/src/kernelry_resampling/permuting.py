@@ -7,7 +7,6 @@ for each tap. A window serves two taps; that of the next two is two pixels furth
 from typing import Any
 
 from kernelry.simd import Pointer, Value, Variable, branch, fma, iota, loop, minimum, select
-from kernelry.simd.emitter import target
 from kernelry.simd.nests import store_along
 from kernelry.simd.permutes import permute
 from kernelry_resampling.axes import Axis
@@ -18,7 +17,7 @@ from kernelry_resampling.taps import Runs, Style, weight
 
 def fill_tables(a: Any, style: Style, start: Value, length: Value) -> tuple[Value, Value]:
     """For a piece of the target's row. Returns the start and length of that of the source's."""
-    row, lanes = Axis(*a.row), target().lanes
+    row, lanes = Axis(*a.row), style.lanes
     first, pixels = start // a.channels, length // a.channels
     head, tail = Runs(row, style, first), Runs(row, style, first + pixels - 1)
     lane = iota("int64", lanes)
@@ -36,7 +35,7 @@ def fill_tables(a: Any, style: Style, start: Value, length: Value) -> tuple[Valu
 
 
 def _group_of(a: Any, style: Style, width: int, rows: list[Pointer], group: Value) -> list[Value]:
-    lanes, places = target().lanes, (a.places + group * target().lanes).load()
+    lanes, places = style.lanes, (a.places + group * style.lanes).load()
 
     def window(row: Pointer, tap: Value | int) -> list[Value]:
         start = row + a.windows[group] + tap * a.channels
@@ -71,6 +70,6 @@ def permute_band(style: Style, width: int, a: Any, rows: Value, length: Value) -
                 (piece + at + a.ahead).prefetch()
             # Spare lanes are stored too, where that is quicker. The next group replaces them.
             count = length - at if style.dense_target else minimum(length - at, step)
-            for whole in branch(count >= target().lanes):
+            for whole in branch(count >= style.lanes):
                 for piece, vector in zip(pieces, vectors):
                     store_along(piece + at * stride, stride, vector, None if whole else count)

@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from kernelry.simd import Pointer, Value, constant, iota, loop, maximum, minimum, select
-from kernelry.simd.emitter import target
 from kernelry_resampling.axes import Axis
 
 Tap = tuple[Value, Value | float]
@@ -20,10 +19,17 @@ Tap = tuple[Value, Value | float]
 class Style:
     """What a kernel is specialised on."""
 
+    dtype: str
+    lanes: int
     linear: bool
     backward: bool
+
     tabled: bool
+    """Whether the weights of blended axes are in tables, or worked out where they are used."""
+
     rank: int
+    """The number of blended axes."""
+
     dense_source: bool
     dense_target: bool
 
@@ -58,7 +64,7 @@ class Runs:
 
 def weight(axis: Axis, style: Style, k: Value, j: Value, count: Value) -> Value:
     """That of source j, which is one of the `count` that target k has."""
-    dtype, unit = target().dtype, axis.rise if style.backward else axis.run
+    dtype, unit = style.dtype, axis.rise if style.backward else axis.run
     if not style.linear:
         return constant(1, dtype, k.lanes)
     gap = k * axis.rise + axis.shift - j * axis.run
@@ -89,7 +95,7 @@ class Table:
     ) -> None:
         *fields, taps = words
         self.axis, self.start, self.count = Axis(*fields), start, count
-        self._style, self._pitch = style, count + target().lanes
+        self._style, self._pitch = style, count + style.lanes
         self._firsts, self._counts, self._weights = runs, runs + self._pitch, weights
         for at in loop(0, count, self._firsts.lanes):
             k = start + at + iota("int64")
