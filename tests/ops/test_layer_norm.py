@@ -57,6 +57,14 @@ def test_constant_rows_give_the_bias(length):
     np.testing.assert_allclose(inv_std, 316.228, 2e-6)
 
 
+def test_an_infinity_reaches_only_its_row_and_is_its_mean():
+    x = normal(5, 20)
+    x[2, 7] = np.inf
+    y, mean, _ = kr.layer_norm(x, return_statistics=True)
+    np.testing.assert_array_equal(np.isnan(y).sum(1), [0, 0, 20, 0, 0])
+    assert mean[2, 0] == np.inf
+
+
 def test_half_data_has_float32_statistics_and_may_have_such_parameters():
     x, scale = normal(3, 4, 50).astype("f2"), normal(4, 50)
     y, mean, inv_std = kr.layer_norm(x, scale, axis=1, return_statistics=True)

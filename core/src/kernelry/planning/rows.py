@@ -18,7 +18,9 @@ _ABREAST = 4  # rows that run side by side, on any target
 _FEW_ROWS_VECTORS = 16  # in a row, if fewer rows than that have to be repeated
 _BATCH_BYTES = 16 << 10  # They should stay in the first cache from pass to pass.
 _AHEAD_BYTES = 4 << 10
-_TASK_BYTES = 64 << 10
+_STREAMED_BYTES = costs.STREAMED_BYTES // 2  # The last pass alone cannot hide the wait for lines.
+_TASK_BYTES = 64 << 10  # at least
+_MOST_TASKS = 256
 _COLUMN_ROWS = 32  # in a task, so that its sums of columns are small beside its rows
 
 
@@ -69,7 +71,7 @@ class Rows:
     @cached_property
     def _block(self) -> int:
         """The rows of a task."""
-        rows = _TASK_BYTES // self.groups.group_bytes
+        rows = max(_TASK_BYTES, self.groups.nbytes // _MOST_TASKS) // self.groups.group_bytes
         if self.columns:
             rows = min(max(rows, _COLUMN_ROWS), _MOST_TERMS * self._lanes // self._width)
         batches = ceil_div(self.groups.kept.size, self._batch)
@@ -122,6 +124,7 @@ class Rows:
             "batch": self._batch,
             "ahead": max(ahead, self._batch) if self.recipe.passes > 1 else ahead,
             "carried": private("carried", self._batch * self._pitch, self._dtype),
+            "streaming": int(groups.nbytes >= _STREAMED_BYTES and self.recipe.passes > 1),
             "pitch": self._pitch,
         }
         return Solution([NativeStep(self._kernel(), arguments, self._tasks, self.seconds)])

@@ -9,9 +9,14 @@ from kernelry.simd.folds import SUM, WIDE_SUM, Pass, Scope, narrow
 from kernelry.simd.values import Value, fma, intrinsic, maximum, select
 
 
+def _finite(pivot: Value) -> Value:
+    """An infinite pivot would make NaN of an infinite mean."""
+    return select(pivot * 0 == 0, pivot, 0)
+
+
 def choose_pivot(group: Scope) -> dict[str, Value]:
     """The start that `moments` needs. Even an outlier will do, as it raises the variance too."""
-    return {"pivot": select(group.x * 0 == 0, group.x, 0).to("float64")}
+    return {"pivot": _finite(group.x).to("float64")}
 
 
 def moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -> Pass:
@@ -35,7 +40,7 @@ def narrow_moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -
     the pivot, and so the terms need no wider type."""
 
     def rough_mean(group: Scope) -> dict[str, Value]:
-        return {"pivot": narrow(group.values) / narrow(group.count)}
+        return {"pivot": _finite(narrow(group.values) / narrow(group.count))}
 
     def each(v: Scope) -> dict[str, Value]:
         distance = v.x - v.pivot

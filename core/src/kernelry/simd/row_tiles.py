@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from kernelry.simd.control import loop, when
 from kernelry.simd.emitter import target
+from kernelry.simd.folds import Fold
 from kernelry.simd.memory import Mask, Pointer, lanes_below
 from kernelry.simd.nests import join
 from kernelry.simd.permutes import permute
@@ -21,6 +22,13 @@ def tile_registers(width: int) -> int:
 
 def tile_rows(width: int) -> int:
     return tile_registers(width) * target().lanes // width
+
+
+def folded(fold: Fold, wide: Value) -> Value:
+    """One register, whose every lane combines a run of the wide vector's lanes."""
+    while (count := wide.ir.type.count) > target().lanes:
+        wide = fold.combine(*(wide.shuffle(range(first, count, 2)) for first in (0, 1)))
+    return wide
 
 
 def _registers_of(wide: Value) -> list[Value]:
@@ -57,9 +65,12 @@ class Abreast:
     def load(self, place: Pointer, step: Value, mask: Mask) -> Value:
         return join([(place + row * step).load(mask, self.width) for row in self._numbers])
 
-    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask) -> None:
+    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask, streamed: bool) -> None:
         for row, vector in zip(self._numbers, _registers_of(wide)):
-            (place + row * step).store(vector, mask)
+            if streamed:
+                (place + row * step).stream(vector)
+            else:
+                (place + row * step).store(vector, mask)
 
     def real_rows(self, wide: Value) -> list[Value]:
         """The registers, with zeros for the rows that are not there."""
@@ -102,7 +113,7 @@ class Packed:
         pieces = self._pieces(place)
         return join([permute([at.load(there)], self._padding) for at, there in pieces])
 
-    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask) -> None:
+    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask, streamed: bool) -> None:
         for (at, there), vector in zip(self._pieces(place), _registers_of(wide)):
             at.store(permute([vector], self._packing), there)
 
@@ -110,3 +121,7 @@ class Packed:
         rows = (self._row + top for top in range(0, self.rows, self._each))
         real = (row < self._present.to(row.dtype) for row in rows)
         return [select(there, vector, 0) for there, vector in zip(real, _registers_of(wide))]
+
+
+def tile_of(length: Value, present: Value, width: int) -> Abreast | Packed:
+    return Abreast(length, present) if width == target().lanes else Packed(length, present, width)

@@ -14,23 +14,16 @@ from typing import Any
 import attrs
 
 from kernelry.runtime.target import Target
-from kernelry.simd.control import Variable, loop, loop_while
+from kernelry.simd.control import Variable, branch, loop, loop_while, when
 from kernelry.simd.emitter import target
 from kernelry.simd.folds import SUM, Fold, Formula, Formulas, Pass, Scope
 from kernelry.simd.group_blocks import Access
 from kernelry.simd.groups import grouped
-from kernelry.simd.memory import Mask, Pointer, stack, zeros
+from kernelry.simd.memory import Mask, Pointer, finish_streaming, stack, zeros
 from kernelry.simd.nests import join, load_along, store_along
-from kernelry.simd.row_tiles import Abreast, Packed, tile_registers, tile_rows
+from kernelry.simd.row_tiles import folded, tile_of, tile_registers, tile_rows
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
-
-
-def _folded(fold: Fold, wide: Value) -> Value:
-    """One register, whose every lane combines a run of the wide vector's lanes."""
-    while (count := wide.ir.type.count) > target().lanes:
-        wide = fold.combine(*(wide.shuffle(range(first, count, 2)) for first in (0, 1)))
-    return wide
 
 
 @attrs.frozen
@@ -60,10 +53,8 @@ class Batch:
         self._origin = {name: getattr(a, name) + first * step for name, step in self._steps.items()}
         self._shared = [name for name, step in walk.elements if step == 0]
         self._own = [name for name, step in walk.elements if step != 0]
-        self._tile = (
-            Abreast(a.count, size) if width == target().lanes else Packed(a.count, size, width)
-        )
-        self._registers = tile_registers(width)
+        self._inputs: list[str] = []  # those of them that a pass has read
+        self._tile, self._registers = tile_of(a.count, size, width), tile_registers(width)
         self._share = width // self._registers  # lanes of a row in a tile's folded totals
         self._kept: dict[str, Pointer] = {}
 
@@ -81,7 +72,7 @@ class Batch:
             values = {name: (at + top).load(lanes=lanes) for name, at in self._kept.items()}
             for name, fold in folds.items():
                 parts = (totals[name] + top * self._share).load(lanes=lanes * self._share)
-                values[name] = _folded(fold, parts).to(fold.total_dtype)
+                values[name] = folded(fold, parts).to(fold.total_dtype)
             for name, value in formula(Scope(self._a, readers, values)).items():
                 if name in dict(self._walk.per_group):
                     store_along(places[name], self._steps[name], value, left)
@@ -107,41 +98,37 @@ class Batch:
                     if mask is not None:
                         after = select(join([mask] * self._registers), after, before)
                     sums[name].value = after
-                for name in self._own if fetch else ():
+                for name in self._inputs if fetch else ():
                     self._prefetch(name, top, at)
             for name, fold in folds.items():
-                (totals[name] + top * self._share).store(_folded(fold, sums[name].value))
+                (totals[name] + top * self._share).store(folded(fold, sums[name].value))
         return totals
+
+    def _place(self, name: str, top: Value, at: Value | int) -> Pointer:
+        return self._origin[name] + top * self._steps[name] + at
 
     def _prefetch(self, name: str, top: Value, at: Value | int) -> None:
         """A later tile, in the order of its addresses."""
-        start = (
-            self._origin[name] + (top + self._a.ahead) * self._steps[name] + at * self._tile.rows
-        )
+        start = self._place(name, top + self._a.ahead, at * self._tile.rows)
         for offset in range(0, self._registers * target().lanes, start.line):
             (start + offset).prefetch()
 
     def _visit(
-        self,
-        stage: Pass,
-        kept: Mapping[str, Value],
-        top: Value,
-        at: Value | int,
-        mask: Mask,
+        self, stage: Pass, kept: Mapping[str, Value], top: Value, at: Value | int, mask: Mask
     ) -> dict[str, Value]:
         """Apply the pass to the tile at one place along the rows. Returns the terms to fold."""
-        a, tile, steps = self._a, self._tile, self._steps
-        places = {name: self._origin[name] + top * steps[name] + at for name in self._own}
-        readers: dict[str, Callable[[], Value]] = {
-            **{n: functools.partial(tile.load, p, steps[n], mask) for n, p in places.items()},
-            **{
-                n: functools.partial(tile.load_shared, self._origin[n] + at, mask)
-                for n in self._shared
-            },
-        }
-        carried = a.carried + top * a.pitch + at * tile.rows
-        readers["carried"] = functools.partial(carried.load, lanes=tile.rows * tile.width)
-        results = dict(stage.each(Scope(a, readers, kept)))
+        tile, carried = self._tile, self._a.carried + top * self._a.pitch + at * self._tile.rows
+
+        def read(name: str) -> Value:
+            if name == "carried":
+                return carried.load(lanes=tile.rows * tile.width)
+            if name in self._shared:
+                return tile.load_shared(self._origin[name] + at, mask)
+            self._inputs += [name] * (name not in self._inputs)
+            return tile.load(self._place(name, top, at), self._steps[name], mask)
+
+        readers = {n: functools.partial(read, n) for n in ("carried", *self._shared, *self._own)}
+        results = dict(stage.each(Scope(self._a, readers, kept)))
         terms = {name: results.pop(name) for name in stage.totals}
         for name, wide in results.items():
             if name in self._columns:
@@ -150,8 +137,21 @@ class Batch:
             elif name == "carried":
                 carried.store(wide)
             else:
-                tile.store(places[name], steps[name], wide, mask)
+                for streamed in branch(mask is None and self._streams(name)):
+                    tile.store(self._place(name, top, at), self._steps[name], wide, mask, streamed)
+                    if not streamed:
+                        self._prefetch(name, top, at)
         return terms
+
+    def _streams(self, name: str) -> Value:
+        """Whether an output bypasses the caches. Its rows must start lines that were not read."""
+        first = getattr(self._a, name)
+        streams = (self._a.streaming != 0) & (
+            (first.address | self._steps[name] * first.itemsize) & 63 == 0
+        )
+        for other in self._inputs:
+            streams &= getattr(self._a, other).address != first.address
+        return streams
 
 
 def rows_kernel(formulas: Formulas, walk: Walk) -> KernelFunction:
@@ -173,6 +173,8 @@ def rows_kernel(formulas: Formulas, walk: Walk) -> KernelFunction:
             for stage in formulas.passes:
                 batch.conclude(stage.then, stage.totals, batch.sweep(stage, stage is fetching))
             first.value += size
+        with when(a.streaming != 0):
+            finish_streaming()
 
     return lambda a, task, thread: run_rows(a, task)
 
