@@ -29,7 +29,9 @@ class Rude:
 
 @pytest.fixture(autouse=True)
 def few_solvers(registry):
-    registry.solvers, registry.device_kinds = registry.select("naive.conv"), {}
+    naive = registry.select("naive.conv")
+    registry._loaded = {s: [*{*own} & {*naive}] for s, own in registry._loaded.items()}
+    registry.device_kinds = {}
 
 
 def run(*arguments, status=0, input=None):

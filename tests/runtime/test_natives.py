@@ -54,3 +54,20 @@ def test_no_reference_is_kept_or_lost():
     for _ in range(1000):
         key(options[1:], x=options[0]), key(options)
     assert [sys.getrefcount(option) for option in options] == before
+
+
+def test_an_array_is_free_just_if_numpy_sees_no_overlap():
+    memory = np.zeros((6, 8))
+    views = [memory[:2], memory[2:], memory[::-1, 3], memory[1, 7:], memory[2, 0, ...], X]
+    views += [memory.view("e")[1, -1:], memory[1::-1, ::-2]]
+    for array in views:
+        for other in views:
+            free = natives.is_free(array, (other,), (False,))
+            assert free is not np.may_share_memory(array, other)
+
+
+def test_a_free_array_is_writable_and_may_be_a_replaceable_one():
+    assert natives.is_free(X, (X.copy(), X[...]), (False, True))
+    assert not natives.is_free(X, (X, X), (False, True))
+    assert not natives.is_free(X[:, 1:], (X[:, :2],), (True,))
+    assert not natives.is_free(np.broadcast_to(X, X.shape), (), ())

@@ -165,3 +165,13 @@ def test_a_solver_that_fails_is_reported_once_and_the_others_go_on(hook, answer,
     assert len(caught) == 1
     assert_close(results[0], line(21, 32))
     assert_close(results[1], line(2, 4, 6))
+
+
+def test_solvers_are_loaded_when_one_of_their_primitives_is_needed(toy_plugin):
+    plugin, known = toy_plugin(get_primitives=["pool"]), Registry()
+    plugin.get_solvers = hookimpl(lambda: 1 / 0)
+    known.add("late", plugin, "acme")
+    assert known.for_primitive("conv") == []
+    with pytest.warns(kr.KernelryWarning, match="late of acme was skipped: ZeroDivisionError"):
+        assert known.for_primitive("pool") == []
+    assert "ZeroDivisionError" in known.plugins[0].failure

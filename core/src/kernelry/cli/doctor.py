@@ -114,7 +114,7 @@ def _plugin(plugin: registry.Plugin) -> str:
 def _test_run() -> str:
     problem = ConvProblem.of((1, 16, 12, 12), (16, 16, 3, 3), padding=1)
     context = context_for(problem)
-    for choice in Ranking(problem, context, registry.installed().solvers):
+    for choice in Ranking(problem, context, registry.installed().for_primitive(problem.primitive)):
         bench = Bench(problem, context.device)
         bench.verify(bench.load(choice.solution, context), choice.solver.exact)
         return f"{choice.solver.name} gives the right result"

@@ -12,7 +12,7 @@ from kernelry.cli.options import takes_problems
 from kernelry.errors import KernelryError
 from kernelry.problems import Problem
 from kernelry.tuning import api
-from kernelry.tuning.choose import named_solvers
+from kernelry.tuning.choose import check_solver_name
 from kernelry.tuning.find import Result
 
 force_option = click.option("--force", is_flag=True, help="Measure again what is stored.")
@@ -37,7 +37,7 @@ def rank_each(
     as_json: bool,
 ) -> None:
     """In a list, a problem that cannot be solved is reported, and the others go on."""
-    named_solvers(solver)  # A misspelt name is one error, not one for each problem.
+    check_solver_name(solver)  # A misspelt name is one error, not one for each problem.
     problems, everything, failed = list(dict.fromkeys(problems)), list[Result](), 0
     for number, problem in enumerate(problems, 1):
         if len(problems) > 1:

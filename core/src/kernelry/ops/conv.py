@@ -6,14 +6,15 @@ from typing import Any
 
 from kernelry.errors import ArgumentTypeError
 from kernelry.ops.arrays import adopt, copy_of
-from kernelry.ops.call import Call, SolverName, call, check_inputs, key_of
+from kernelry.ops.call import SolverName, call, check_inputs, key_of
+from kernelry.ops.plan import Plan
 from kernelry.ops.quantization import Quantization
 from kernelry.problems import ConvProblem, Integers, Tensor
 from kernelry.problems.conv_rules import check_layer
 from kernelry.problems.dtypes import BYTES
 from kernelry.runtime.memo import Memo
 from kernelry.runtime.natives import natives
-from kernelry.tuning.choose import named_solvers
+from kernelry.tuning.choose import check_solver_name
 
 
 def conv(
@@ -90,7 +91,7 @@ class Conv:
         elif quantization is not None:
             raise ArgumentTypeError(f"quantization is for int8 and uint8, but w is {found.dtype}")
         _check_quantization(quantization)
-        named_solvers(solver)
+        check_solver_name(solver)
         self._options, self._solver = copy.deepcopy(options), solver
         self._quantization = copy.deepcopy(quantization)
         self._calls = Memo()
@@ -99,7 +100,7 @@ class Conv:
     def __call__(self, x: Any, out: Any = None, *, residual: Any = None) -> Any:
         given = {"x": x} if residual is None else {"x": x, "residual": residual}
         if planned := self._calls.get(natives.key(given, out)):
-            return planned.run(given, given, out)
+            return planned.run(given, out)
         device = self._device
         adopted = {name: adopt(name, array, device)[1] for name, array in given.items()}
         target = None if out is None else adopt("out", out, device)[1]
@@ -107,9 +108,9 @@ class Conv:
         if planned is None:
             planned = self._plan(adopted, target)
             self._calls.remember(key, planned)
-        return planned.run(adopted, given, out)
+        return planned.run_for(given, out, adopted, target)
 
-    def _plan(self, arrays: dict[str, Any], out: Any) -> Call:
+    def _plan(self, arrays: dict[str, Any], out: Any) -> Plan:
         device, constants, y_dtype = self._device, self._constants, "int32"
         if self._quantization is not None:
             y_dtype, operands = _quantized(self._quantization, arrays["x"], constants["w"])
@@ -119,7 +120,7 @@ class Conv:
         check_inputs(tensors, [problem.inputs[name] for name in tensors])
         inputs = {name: tensors[name] for name in arrays}
         target = None if out is None else device.describe(out)
-        return Call(problem, inputs, self._solver, target, constants, self._packings)
+        return Plan(problem, inputs, self._solver, target, constants, self._packings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle plans for itself: plans hold addresses."""

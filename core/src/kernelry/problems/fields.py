@@ -38,7 +38,7 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
-def _spread(name: str, value: Any, rank: int) -> Sequence[Any]:
+def spread(name: str, value: Any, rank: int) -> Sequence[Any]:
     values = list(value) if is_sequence(value) else [value]
     if len(values) not in (1, rank):
         raise ArgumentError(
@@ -50,7 +50,7 @@ def _spread(name: str, value: Any, rank: int) -> Sequence[Any]:
 
 def per_axis(name: str, value: Any, rank: int, least: int = 1) -> Shape:
     """One number for each spatial axis, from one for all or one for each."""
-    return tuple(whole_number(name, item, least) for item in _spread(name, value, rank))
+    return tuple(whole_number(name, item, least) for item in spread(name, value, rank))
 
 
 def shape_of(name: str, value: Any) -> Shape:
@@ -87,7 +87,7 @@ def padding_pairs(
         totals = [max(e - 1 - (n - 1) % s, 0) for n, e, s in zip(sizes, extents, stride)]
         return tuple((total // 2, total - total // 2) for total in totals)
     pairs = []
-    for item in _spread("padding", padding, len(sizes)):
+    for item in spread("padding", padding, len(sizes)):
         pair = item if is_sequence(item) else (item, item)
         if len(pair) != 2:
             raise ArgumentError(f"padding={padding!r}: give a number or (before, after) per axis")

@@ -84,7 +84,7 @@ class Resampling(Operation):
         """The scale for each axis, and the sizes that it gives."""
         inputs = self.x[2:]
         scale = tuple(
-            forms.real_number("scale", item) for item in f._spread("scale", self.scale, len(inputs))
+            forms.real_number("scale", item) for item in f.spread("scale", self.scale, len(inputs))
         )
         if not all(1 <= s * n <= f.LARGEST for s, n in zip(scale, inputs)):
             raise ArgumentError(

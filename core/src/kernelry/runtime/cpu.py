@@ -18,7 +18,7 @@ from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime import pool
 from kernelry.runtime.device import Device, Program
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.natives import KEY
+from kernelry.runtime.natives import KEY, natives
 from kernelry.runtime.program import CpuProgram
 from kernelry.runtime.recycling import WORTH_RECYCLING, recycled_bytes
 from kernelry.runtime.target import Target, current_target
@@ -27,7 +27,7 @@ from kernelry.runtime.workspace import ALIGNMENT, address_of
 from kernelry.solvers import NativeStep, Solution
 from kernelry.solvers.solution import Step
 
-_WORTH_ALIGNING = 1 << 15  # bytes; for less, finding the boundary takes longer than it saves
+_WORTH_ALIGNING = 1 << 17  # bytes; for less, finding the boundary takes longer than it saves
 
 
 def _cache_bytes(level: int, default: int) -> int:
@@ -96,12 +96,12 @@ class Cpu(Device):
             if tensor == Tensor.dense(shape, tensor.dtype):
                 return functools.partial(np.empty, shape, dtype)
             return lambda: np.ndarray(shape, dtype, None, 0, strides)
-        if tensor.span_bytes >= WORTH_RECYCLING:
-            return lambda: tensor.within(recycled_bytes(tensor.span_bytes))
-        size, first = tensor.span_bytes + ALIGNMENT, -tensor.span.start * tensor.itemsize
+        size, first = tensor.span_bytes, -tensor.span.start * tensor.itemsize
+        if size >= WORTH_RECYCLING:
+            return lambda: np.ndarray(shape, dtype, recycled_bytes(size), first, strides)
 
         def allocate() -> np.ndarray:
-            raw = np.empty(size, np.uint8)
+            raw = np.empty(size + ALIGNMENT, np.uint8)
             return np.ndarray(shape, dtype, raw, first + -address_of(raw) % ALIGNMENT, strides)
 
         return allocate
@@ -112,8 +112,8 @@ class Cpu(Device):
     def overlap(self, first: np.ndarray, second: np.ndarray) -> bool:
         return np.may_share_memory(first, second)
 
-    def coincide(self, first: np.ndarray, second: np.ndarray) -> bool:
-        return address_of(first) == address_of(second)
+    def is_free(self, array: Any, others: tuple[Any, ...], replaceable: tuple[bool, ...]) -> bool:
+        return natives.is_free(array, others, replaceable)
 
     def is_writable(self, array: np.ndarray) -> bool:
         return array.flags.writeable

@@ -81,9 +81,15 @@ class Device(abc.ABC):
     def precompile(self, solutions: Iterable[Solution]) -> None:  # noqa: B027
         """Build many solutions' kernels at once, if that is quicker than one by one."""
 
-    def coincide(self, first: Any, second: Any) -> bool:
-        """Whether two arrays are known to have their first element in the same place."""
-        return first is second
+    def is_free(self, array: Any, others: tuple[Any, ...], replaceable: tuple[bool, ...]) -> bool:
+        """Whether a program may write to it while it reads the others.
+
+        It may be one of those that are `replaceable`, but may not overlap any otherwise.
+        """
+        return self.is_writable(array) and not any(
+            self.overlap(array, other) and not (allowed and array is other)
+            for other, allowed in zip(others, replaceable)
+        )
 
     def is_writable(self, array: Any) -> bool:
         return True

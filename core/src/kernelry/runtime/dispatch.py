@@ -4,6 +4,7 @@ The caller offers a job to each worker through its seat, works, and then takes b
 nobody accepted. So a worker that is slow to wake delays nobody, and none can come late to a job.
 """
 
+from kernelry.runtime.objects import Array, items_of, words
 from kernelry.runtime.records import (
     LINE,
     MOST_ARGUMENTS,
@@ -38,20 +39,15 @@ _SPINS = 1000  # about 200 µs
 _WAKING_NANOSECONDS = 100_000
 
 
-def _words(address: Value) -> Pointer:
-    return Pointer.at(address, "int64")
-
-
-def _resolve(job: Pointer, pair: Pointer, thread: Value | int, items: int, data: int) -> Value:
+def _resolve(job: Pointer, pair: Pointer, thread: Value | int) -> Value:
     """An argument's value in this run, on this thread."""
-    program, base = _words(job[Job.PROGRAM]), pair[1]
+    program, base = words(job[Job.PROGRAM]), pair[1]
     private = program[Program.PRIVATE_START] + thread * program[Program.PRIVATE_STRIDE]
     workspace = job[Job.WORKSPACE] + select(base == Base.PRIVATE, private, 0)
     start = Variable(select(base == Base.NOTHING, 0, workspace))
     with when(base >= Base.ARRAYS):
         # The arrays come as the Python tuple itself: asking each for its address takes 1 µs.
-        array = _words(job[Job.ARRAYS] + items)[base - Base.ARRAYS]
-        start.value = _words(array + data)[0]
+        start.value = Array(items_of(job[Job.ARRAYS])[0][base - Base.ARRAYS]).address
     return start.value + pair[0]
 
 
@@ -59,7 +55,7 @@ def _first_task(step: Pointer, thread: Value, threads: Value) -> Value:
     return step[Step.TASKS] * thread // threads
 
 
-def share_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
+def share_kernel(target: Target) -> KernelFunction:
     """One thread's part in a job: its own run of tasks, then what is left of the others'.
 
     So a thread meets the same data from step to step and call to call, unless one falls behind.
@@ -67,14 +63,14 @@ def share_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
 
     @staged
     def share(job_address: Value, given_thread: Value) -> None:
-        job, number = _words(job_address), Variable(given_thread)
+        job, number = words(job_address), Variable(given_thread)
         with when(job[Job.THREAD_NUMBER] != 0):
             number.value = call(job[Job.THREAD_NUMBER]) & 0xFFFFFFFF
-        step, threads, thread = _words(job[Job.STEP]), job[Job.THREADS], number.value
+        step, threads, thread = words(job[Job.STEP]), job[Job.THREADS], number.value
         with when(thread < threads), subnormals_as_zero(step[Step.FLUSH]):
-            arguments, pairs = stack(MOST_ARGUMENTS, "int64"), _words(step[Step.WORDS]) + 2
+            arguments, pairs = stack(MOST_ARGUMENTS, "int64"), words(step[Step.WORDS]) + 2
             for at in loop(step[Step.WORD_COUNT]):
-                arguments[at] = _resolve(job, pairs + 2 * at, thread, items, data)
+                arguments[at] = _resolve(job, pairs + 2 * at, thread)
             for turn in loop(threads):
                 owner = (thread + turn) % threads
                 cursor, end = job + LINE * (owner + 1), _first_task(step, owner + 1, threads)
@@ -91,7 +87,7 @@ def serve_kernel(target: Target) -> KernelFunction:
 
     @staged
     def serve(pool_address: Value, share: Value, thread: Value) -> None:
-        pool = _words(pool_address)
+        pool = words(pool_address)
         seat, spins = pool + LINE * thread, Variable(0)
         mail = seat + Seat.MAIL
         for _ in loop_while(lambda: True):
@@ -131,7 +127,7 @@ def _withdraw(pool: Pointer, job: Pointer, helpers: Value) -> None:
 
 
 def _run_step(program: Pointer, step: Pointer, job: Pointer) -> None:
-    pool, share = _words(program[Program.POOL]), program[Program.SHARE]
+    pool, share = words(program[Program.POOL]), program[Program.SHARE]
     # If another caller has the pool, this one works alone: that cannot deadlock.
     threads = Variable(1)
     with when(step[Step.THREADS] > 1), when((pool + Pool.BUSY).exchange_if(0, 1)):
@@ -154,7 +150,7 @@ def _run_step(program: Pointer, step: Pointer, job: Pointer) -> None:
         (pool + Pool.BUSY).atomic("xchg", 0)
 
 
-def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
+def run_kernel(target: Target) -> KernelFunction:
     """Runs steps until one needs Python, and returns its index plus one; at the end, zero.
 
     The workspace's first word says where to go on, in the same way. Python calls it as
@@ -162,7 +158,7 @@ def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
     """
 
     def run(program_address: Value, arrays: Value, workspace_address: Value) -> Value:
-        program, workspace = _words(program_address), _words(workspace_address)
+        program, workspace = words(program_address), words(workspace_address)
         job = stack(LINE * (MOST_THREADS + 1), "int64")
         job[Job.PROGRAM], job[Job.ARRAYS] = program_address, arrays
         job[Job.WORKSPACE] = workspace_address
@@ -177,7 +173,7 @@ def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
             step = program + Program.SIZE + Step.SIZE * index.value
             job[Job.STEP] = step.address
             index.value += 1
-            with when(_words(_resolve(job, _words(step[Step.WORDS]), 0, items, data))[0] != 0):
+            with when(words(_resolve(job, words(step[Step.WORDS]), 0))[0] != 0):
                 for native in branch(step[Step.FUNCTION] != 0):
                     if native:
                         _run_step(program, step, job)
@@ -187,7 +183,7 @@ def run_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
 
     @staged
     def run_without_gil(arguments: Value, count: Value) -> Value:
-        given = _words(arguments)
+        given = words(arguments)
         program, workspace = (call_python("PyLong_AsLongLong", given[at]) for at in (0, 1))
         own = stack(STACK_WORKSPACE // 8, "int64")
         own[0] = 0

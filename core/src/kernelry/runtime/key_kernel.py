@@ -1,6 +1,6 @@
 """Writes down a call's arguments as bytes, under which its plan is filed."""
 
-from kernelry.runtime.natives import KEYED
+from kernelry.runtime.objects import Array, fields_of, items_of, words
 from kernelry.runtime.target import Target
 from kernelry.simd import (
     KernelFunction,
@@ -39,79 +39,72 @@ class _Words:
     def fits(self) -> Value:
         return self.count.value <= _ROOM
 
-    def spoil(self) -> None:
-        self.count.value = _ROOM + 1
+
+def _note(kind: str, item: Value, key: _Words, queue: _Words) -> Value | bool:
+    """Adds the item to the key, and what it holds to the queue. Returns whether that worked."""
+    spare = stack(3, "int64")
+    spare[0] = 0
+    match kind:
+        case "ndarray":
+            array = Array(item)
+            key.append(array.dtype)
+            key.append(array.rank)
+            key.extend(array.shape, array.rank)
+            key.extend(array.strides, array.rank)
+        case "tuple" | "list":
+            items, count = items_of(item)
+            key.append(count)
+            queue.extend(items if kind == "tuple" else words(fields_of(item)[1]), count)
+        case "dict":
+            key.append(call_python("PyDict_Size", item))
+            places = [(spare + word).address for word in range(3)]
+            for _ in loop_while(lambda: call_python("PyDict_Next", item, *places).to("int32") != 0):
+                queue.extend(spare + 1, 2)
+        case "str":
+            text = call_python("PyUnicode_AsUTF8AndSize", item, spare.address)
+            key.append(spare[0])
+            key.extend(
+                Pointer.at(text, "int8"), spare[0]
+            )
+            return text != 0
+        case "int":
+            key.append(call_python("PyLong_AsLongLongAndOverflow", item, spare.address))
+            return spare[0] == 0
+        case "float":
+            key.append(fields_of(item)[0])
+        case "bool" | "NoneType":
+            key.append(item)
+    return True
 
 
-def _words(address: Value) -> Pointer:
-    return Pointer.at(address, "int64")
-
-
-def key_kernel(target: Target, *, items: int, data: int) -> KernelFunction:
-    def describe(array: Value, key: _Words) -> None:
-        # After its address, NumPy's C interface has the rank, shape, strides, base and type.
-        fields = _words(array + data)
-        rank = (fields + 1).view("int32")[0].to("int64")
-        key.append(rank)
-        key.extend(_words(fields[2]), rank)
-        key.extend(_words(fields[3]), rank)
-        key.append(_words(fields[5] + data)[1])  # the type's letters, byte order and number
-
-    def note(item: Value, types: Pointer, may_be_array: Value, key: _Words, queue: _Words) -> None:
-        """What a container holds goes to the queue."""
-        kind, known = _words(item + data)[-1], Variable(False)
-        spare = stack(3, "int64")
-        spare[0] = 0
-        key.append(kind)
-        for at, python_type in enumerate(KEYED):
-            with when(kind == types[at]):
-                known.value = may_be_array if at == 0 else True
-                if at == 0:
-                    describe(item, key)
-                elif python_type in (tuple, list):
-                    size = _words(item + data)[0]
-                    key.append(size)
-                    first = item + items if python_type is tuple else _words(item + data)[1]
-                    queue.extend(_words(first), size)
-                elif python_type is dict:
-                    key.append(call_python("PyDict_Size", item))
-                    places = [(spare + word).address for word in range(3)]
-                    for _ in loop_while(
-                        lambda: call_python("PyDict_Next", item, *places).to("int32") != 0
-                    ):
-                        queue.extend(spare + 1, 2)
-                elif python_type is str:
-                    text = call_python("PyUnicode_AsUTF8AndSize", item, spare.address)
-                    known.value = text != 0
-                    with when(known.value):
-                        key.append(spare[0])
-                        key.extend(Pointer.at(text, "int8"), spare[0])
-                elif python_type is int:
-                    key.append(call_python("PyLong_AsLongLongAndOverflow", item, spare.address))
-                    known.value = spare[0] == 0
-                else:
-                    key.append(_words(item + data)[0] if python_type is float else item)
-        with when(~known.value):
-            key.spoil()
+def key_kernel(target: Target, *, kinds: tuple[str, ...]) -> KernelFunction:
+    """Its first word is a tuple of the types with those names, and None."""
 
     @staged
-    def write(types: Value, arguments: Value, count: Value) -> Value:
-        key, queue, result = _Words(), _Words(), Variable(0)
-        done = Variable(0)
+    def write(constants: Value, arguments: Value, count: Value) -> Value:
+        (types, _), key, queue = items_of(constants), _Words(), _Words()
+        done, known, result = Variable(0), Variable(True), Variable(0)
         for number in loop(count):
-            queue.append(_words(arguments)[number])
-            for _ in loop_while(lambda: (done.value < queue.count.value) & queue.fits & key.fits):
-                may_be_array = number < _ARRAY_ARGUMENTS
-                note(queue.start[done.value], _words(types + items), may_be_array, key, queue)
-                done.value += 1
-        for fits in branch(key.fits & queue.fits):
-            if fits:
+            queue.append(words(arguments)[number])
+            for _ in loop_while(
+                lambda: (done.value < queue.count.value) & queue.fits & known.value
+            ):
+                item = queue.start[done.value]
+                key.append(its_type := fields_of(item)[-1])
+                done.value, known.value = done.value + 1, False
+                for at, kind in enumerate(kinds):
+                    # Among the options, an array's values would count.
+                    admitted = number < _ARRAY_ARGUMENTS if kind == "ndarray" else True
+                    with when((its_type == types[at]) & admitted):
+                        known.value = _note(kind, item, key, queue)
+        for whole in branch(known.value & key.fits & queue.fits):
+            if whole:
                 size = 8 * key.count.value
                 result.value = call_python("PyBytes_FromStringAndSize", key.start.address, size)
             else:
                 call_python("PyErr_Clear")
-                result.value = _words(types + items)[len(KEYED)]
+                result.value = types[len(kinds)]
                 call_python("Py_IncRef", result.value)
         return result.value
 
-    return lambda types, arguments, count: write(types, arguments, count)
+    return lambda constants, arguments, count: write(constants, arguments, count)

@@ -12,13 +12,13 @@ import numpy as np
 
 from kernelry.runtime import machine_code
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.pool import OFFSETS, RUN
+from kernelry.runtime.pool import RUN
 from kernelry.solvers import Kernel
 
-KEYED = (np.ndarray, tuple, list, dict, str, int, float, bool, type(None))
-"""The types that a key can hold, in the order that its kernel knows."""
-
-KEY = Build(Kernel("kernelry.runtime.key_kernel:key_kernel", OFFSETS))
+_KEYED = np.ndarray, tuple, list, dict, str, int, float, bool, type(None)
+_KINDS = tuple(kind.__name__ for kind in _KEYED)
+KEY = Build(Kernel("kernelry.runtime.key_kernel:key_kernel", {"kinds": _KINDS}))
+FREE = Build(Kernel("kernelry.runtime.overlap_kernel:free_kernel"))
 
 _FASTCALL = 0x80
 
@@ -49,7 +49,12 @@ class _Natives:
     def key(self) -> Callable[..., bytes | None]:
         """`key(arrays, out, *options)`: bytes that tell the shapes, strides and types of the
         first two and the values of the rest. None if they are long, or hold other types."""
-        return _builtin(b"key", KEY, (*KEYED, None))
+        return _builtin(b"key", KEY, (*_KEYED, None))
+
+    @functools.cached_property
+    def is_free(self) -> Callable[..., bool]:
+        """`Device.is_free` for NumPy's arrays."""
+        return _builtin(b"is_free", FREE)
 
 
 natives = _Natives()

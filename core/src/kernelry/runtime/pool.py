@@ -10,16 +10,14 @@ from kernelry.runtime import machine_code, records
 from kernelry.runtime.machine_code import Build
 from kernelry.runtime.records import LINE, Seat
 from kernelry.runtime.threads import MOST_THREADS
-from kernelry.runtime.workspace import ADDRESS_OFFSET, round_up
+from kernelry.runtime.workspace import round_up
 from kernelry.solvers import Kernel
 
 Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 """A kernel as Python calls it, with the GIL released."""
 
-# Where a tuple has its items, and a NumPy array its address.
-OFFSETS = {"items": tuple.__basicsize__, "data": ADDRESS_OFFSET}
-RUN = Build(Kernel("kernelry.runtime.dispatch:run_kernel", OFFSETS))
-SHARE = Build(Kernel("kernelry.runtime.dispatch:share_kernel", OFFSETS))
+RUN = Build(Kernel("kernelry.runtime.dispatch:run_kernel"))
+SHARE = Build(Kernel("kernelry.runtime.dispatch:share_kernel"))
 SERVE = Build(Kernel("kernelry.runtime.dispatch:serve_kernel"))
 
 _FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/self/stat

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 ALIGNMENT = 64
-ADDRESS_OFFSET = object.__basicsize__
+_ADDRESS_OFFSET = object.__basicsize__
 """Where a NumPy array keeps its data's address. NumPy's C interface fixes that."""
 
 HUGE_PAGE = 2 << 20
@@ -17,7 +17,7 @@ def round_up(size: int, unit: int) -> int:
 
 
 def address_of(array: np.ndarray) -> int:
-    return ctypes.c_int64.from_address(id(array) + ADDRESS_OFFSET).value  # NumPy's ways take 1 µs.
+    return ctypes.c_int64.from_address(id(array) + _ADDRESS_OFFSET).value  # NumPy's ways take 1 µs.
 
 
 def aligned_bytes(size: int, alignment: int = ALIGNMENT) -> np.ndarray:

@@ -58,6 +58,11 @@ class PluginHooks:
         """The plugin's `ids.toml`, which numbers its solvers. Needed if it has any."""
 
     @_hookspec
+    def get_primitives(self) -> Iterable[str] | None:
+        """Those of its solvers. Then `get_solvers` is called only once one of them is needed, and
+        programs that need none do not wait for what it imports."""
+
+    @_hookspec
     def get_solvers(self) -> Iterable[object] | None:
         """Objects that implement `SolverHooks`."""
 

@@ -23,17 +23,20 @@ def context_for(
     return Context(device, device.threads, _Planner(), prepared, workspace_limit)
 
 
-def named_solvers(solver: str | int | None) -> list[Solver]:
-    """The solvers that a `solver=` argument admits."""
-    known = registry.installed()
-    return known.solvers if solver is None else known.select(solver)
+def check_solver_name(solver: str | int | None) -> None:
+    if solver is not None:
+        registry.installed().select(solver)
 
 
 def candidates(problem: Problem, solver: str | int | None) -> list[Solver]:
-    """Those of them that are for the problem's primitive; if none is, all, to say so."""
-    solvers = named_solvers(solver)
-    fitting = [each for each in solvers if each.primitive == problem.primitive]
-    return fitting or ([] if solver is None else solvers)
+    """The solvers for the problem's primitive that a `solver=` argument admits.
+
+    If it admits only others, those, to say so.
+    """
+    if solver is None:
+        return registry.installed().for_primitive(problem.primitive)
+    named = registry.installed().select(solver)
+    return [each for each in named if each.primitive == problem.primitive] or named
 
 
 def choose(
