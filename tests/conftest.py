@@ -96,6 +96,12 @@ def install(registry, toy_plugin):
 
 
 @pytest.fixture
+def torch():
+    """A test that takes this has "torch" in its name, by which CI selects it."""
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
 def python():
     """`python(code, NAME=value)` runs code in a new process, which must succeed, and returns it."""
     support = {"PYTHONPATH": str(Path(__file__).with_name("support"))}

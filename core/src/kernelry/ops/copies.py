@@ -10,7 +10,7 @@ from kernelry.errors import ArgumentTypeError
 from kernelry.ops.call import SolverName, call
 from kernelry.ops.members import NAMES, leading, members
 from kernelry.problems import Concat, Reorder, Shuffle, Tensor
-from kernelry.problems.dtypes import BYTES
+from kernelry.problems.dtypes import BYTES, name_of
 from kernelry.problems.reorder import Parameter
 
 _PLAIN = float, int, np.generic, list, tuple
@@ -119,15 +119,11 @@ def _given(x: Any, **parameters: Any) -> dict[str, Any]:
     return given
 
 
-def _type_name(dtype: Any) -> str:
-    return getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
-
-
 def _pose_reorder(
     device: str, layout: Any, dtype: Any, axis: int, x: Tensor, **parameters: Tensor
 ) -> Reorder:
     given = {name: Parameter(tensor.dtype, tensor.shape) for name, tensor in parameters.items()}
-    to_dtype = None if dtype is None else _type_name(dtype)
+    to_dtype = None if dtype is None else name_of(dtype)
     return Reorder.on(x, device, x=x.shape, to_layout=layout, to_dtype=to_dtype, axis=axis, **given)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.problems import Tensor
-from kernelry.problems.dtypes import BYTES
+from kernelry.problems.dtypes import BYTES, name_of
 
 
 def _copied(values: Any) -> np.ndarray:
@@ -46,7 +46,7 @@ class Quantization:
         if self.scale is None:
             return "int32"
         dtype = x.dtype if self.dtype is None else self.dtype
-        name = getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
+        name = name_of(dtype)
         if name not in BYTES:
             raise ArgumentTypeError(f"a scaled result is int8 or uint8, not {name}")
         return name

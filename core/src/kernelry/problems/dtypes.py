@@ -1,5 +1,7 @@
 """The element types that operators serve, and the accuracy that is promised for each."""
 
+from typing import Any
+
 from kernelry.errors import ArgumentTypeError
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -21,3 +23,8 @@ def check_served(primitive: str, dtype: str, served: tuple[str, ...] = FLOATS) -
         raise ArgumentTypeError(
             f"dtype={dtype!r} is not served by {primitive}; use one of {', '.join(served)}"
         )
+
+
+def name_of(dtype: Any) -> str:
+    """From a name, or from a type of NumPy's or PyTorch's."""
+    return getattr(dtype, "__name__", str(dtype).removeprefix("torch."))

@@ -63,9 +63,7 @@ def _note(kind: str, item: Value, key: _Words, queue: _Words) -> Value | bool:
         case "str":
             text = call_python("PyUnicode_AsUTF8AndSize", item, spare.address)
             key.append(spare[0])
-            key.extend(
-                Pointer.at(text, "int8"), spare[0]
-            )
+            key.extend(Pointer.at(text, "int8"), spare[0])
             return text != 0
         case "int":
             key.append(call_python("PyLong_AsLongLongAndOverflow", item, spare.address))
