@@ -32,6 +32,17 @@ def call(
     """
     if planned := _calls.get((pose, natives.key(given, out, options, solver))):
         return planned.run(given, out)
+    return _adopt_and_call(pose, given, options, solver, out, names)
+
+
+def _adopt_and_call(
+    pose: Callable[..., Problem],
+    given: Mapping[str, Any],
+    options: tuple[Any, ...],
+    solver: SolverName,
+    out: Any,
+    names: Mapping[str, str],
+) -> Any:
     device: Any = None
     adopted = {}
     for name, array in given.items():

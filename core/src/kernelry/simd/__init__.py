@@ -8,6 +8,7 @@ therefore unroll and specialise, while `loop`, `when` and `branch` happen at run
 
 from kernelry.simd.activations import activate, activation_gradient
 from kernelry.simd.control import Variable, branch, loop, loop_while, when
+from kernelry.simd.emitter import target
 from kernelry.simd.memory import Pointer, lane_masks, stack
 from kernelry.simd.staging import KernelFunction, outlined, staged
 from kernelry.simd.tile import Tile, row_tiles
@@ -36,5 +37,6 @@ __all__ = [
     "splat",
     "stack",
     "staged",
+    "target",
     "when",
 ]
