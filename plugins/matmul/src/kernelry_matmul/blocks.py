@@ -153,7 +153,7 @@ class Blocks:
         groups = min(p.count, round_up(int(seconds / _TASK_SECONDS) + 1, threads))
         fewest = ceil_div(p.rows, most_rows), ceil_div(self.panels, self.most_panels)
 
-        def time(blocks: tuple[int, int]) -> float:
+        def time(blocks: tuple[int, ...]) -> float:
             rounds = ceil_div(groups * self.parts * blocks[0] * blocks[1], threads)
             # Each block of rows reads the right side again, and each of columns the left.
             columns = ceil_div(rounds * self.panels, blocks[1]) * self.width + 6 * rounds

@@ -10,7 +10,7 @@ from kernelry.simd import KernelFunction, Value, loop, minimum, outlined, select
 from kernelry.simd.forecast import Forecast
 from kernelry.simd.nests import offsets, walk
 from kernelry.simd.panels import share
-from kernelry.simd.values import as_value
+from kernelry.simd.values import Operand, as_value
 from kernelry_matmul.pieces_kernel import Block, Method, Strip, column_of, columns_of, packed_block
 from kernelry_matmul.product import RESULTS, ROLES
 from kernelry_matmul.results_kernel import finish
@@ -33,16 +33,20 @@ class _Task:
         self.stop = minimum(self.first + a.part_depth, a.depth)
 
 
-def _wish(a: Any, source: View, rows: Value, columns: Value, part: Value, parts: Value) -> None:
+def _wish(
+    a: Any, source: View, rows: Value, columns: Value, part: Operand = 0, parts: Operand = 1
+) -> None:
+    """Add a matrix to the forecast, or a part of it."""
     by_rows = source.across == 1
     step, length = select(by_rows, source.down, source.across), select(by_rows, columns, rows)
-    first, lines = share(select(by_rows, rows, columns), part, parts)
-    with when((step > 0) & (length > 0)):
+    first, lines = share(select(by_rows, rows, columns), as_value(part), as_value(parts))
+    with when((step > 0) & (length > 0) & (by_rows | source.is_by_columns)):
         Forecast(a).add(source.start + first * step, step, lines, length)
 
 
 def _foresee(a: Any, t: _Task, m: Mapping[str, View], k: Value, done: Value) -> None:
-    """While a strip is multiplied, the next one is fetched, and a share of the next block.
+    """While a strip is multiplied, its residual is fetched, the next strip, and a share of the next
+    block.
 
     After its last block, a thread most likely goes on with the next columns.
     """
@@ -53,11 +57,13 @@ def _foresee(a: Any, t: _Task, m: Mapping[str, View], k: Value, done: Value) -> 
     columns, right = minimum(t.columns, a.columns - column), m["right"].at(next_k, column)
     if "prepared" in a:
         right = dense(packed_block(a, m["right"], next_k, column, next_depth), columns)
-    steps = minimum(t.rows - done, a.strip_rows) * t.panels * depth // a.step_products
-    with Forecast(a).renew(steps):
+    height = minimum(t.rows - done, a.strip_rows)
+    with Forecast(a).renew(height * t.panels * depth // a.step_products):
+        with when(~deeper):
+            _wish(a, m["addend"].at(t.row + done, t.column), height, t.columns)
         left = m["left"].at(t.row + below, select(more, k, next_k))
         rows = minimum(t.rows - below, a.strip_rows)
-        _wish(a, left, rows, select(more, depth, next_depth), as_value(0), as_value(1))
+        _wish(a, left, rows, select(more, depth, next_depth))
         _wish(a, right, next_depth, columns, done // a.strip_rows, (t.rows - 1) // a.strip_rows + 1)
 
 
