@@ -12,11 +12,6 @@ from kernelry.solvers.registry import installed
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def normal(*shape, dtype=np.float32):
     return RANDOM.standard_normal(shape).astype(dtype)
 
@@ -177,9 +172,10 @@ def test_the_gradients_are_the_products_that_are_listed(transpose_a, transpose_b
     assert_gradient(db, lambda b: kr.matmul(a, b, **flags), b, dy)
 
 
-def test_the_gradient_of_shared_weights_sums_over_the_batch():
-    da, db = Matmul(a=(2, 3, 4), b=(5, 4), transpose_b=True).gradients()
+def test_the_gradients_of_a_layer_sum_over_the_batch():
+    da, db, dbias = Matmul(a=(2, 3, 4), b=(5, 4), transpose_b=True, bias=(5,)).gradients()
     assert (da.y, db.y, db.terms) == ((6, 4), (5, 4), 6)
+    assert (dbias.x, dbias.axes) == ((2, 3, 5), (0, 1))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (ml_dtypes.bfloat16, 1e-2)])

@@ -14,6 +14,7 @@ from kernelry.problems import forms
 from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.operation import Operation
+from kernelry.problems.reduction import Reduce
 from kernelry.problems.tensor import Shape, Tensor
 
 _PARTIAL_BYTES = 8 << 20
@@ -133,8 +134,8 @@ class Matmul(Operation):
         return self.a, self.b, self.y
 
     def gradients(self) -> list[Problem]:
-        """The products for those of a and of b. Where one matrix meets a whole batch, its product
-        sums over the batch too; other broadcast axes are left to a reduction."""
+        """Those of a, b and the bias. Where one matrix b meets a whole batch, its product sums over
+        the batch too; over other broadcast axes, a factor's gradient is left unsummed."""
         left, right = self.left, self.right
         dy = (*self.batch, left[-2], right[-1])
         a, b = (self.a if len(self.a) > 1 else left), (self.b if len(self.b) > 1 else right)
@@ -152,7 +153,15 @@ class Matmul(Operation):
         return [
             product(dy, False, b, not self.transpose_b, self.transpose_a),
             product(a, not self.transpose_a, dy, False, self.transpose_b),
+            *self._bias_gradient(),
         ]
+
+    def _bias_gradient(self) -> list[Problem]:
+        sizes = self.y if self.bias is None else (1,) * (self.rank - len(self.bias)) + self.bias
+        axes = tuple(axis for axis, size in enumerate(sizes) if size != self.y[axis])
+        if not axes:
+            return []
+        return [Reduce(x=self.y, kind="sum", axes=axes, dtype=self.dtype, device=self.device)]
 
     def sample(self, random: np.random.Generator, spread: float = 1) -> dict[str, np.ndarray]:
         """b is scaled, so that the sums have that spread."""

@@ -3,9 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_matmul.dots import Dots
-from kernelry_matmul.panels import Panels
-from kernelry_matmul.words import Amx, Pairs
 
 
 @hookimpl
@@ -14,5 +11,14 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["matmul"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry_matmul.dots import Dots
+    from kernelry_matmul.panels import Panels
+    from kernelry_matmul.words import Amx, Pairs
+
     return [Panels(), Dots(), Pairs(), Amx()]

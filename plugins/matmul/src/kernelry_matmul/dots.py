@@ -77,11 +77,8 @@ class Dots(ProductSolver[DotsConfig]):
         step = max(rows * width / 2, rows + width) * (1.1 if p.rows <= blocks.strip_rows else 1.3)
         step /= 2 if _word(p, context) else 1
         reducing = rows * (2 * width + 6) + 15
-        tile = (
-            ceil_div(p.depth, blocks.lanes) * step
-            + ceil_div(p.depth, blocks.block_depth) * reducing
-        )
-        cycles = count * blocks.panels * tile
+        steps, reductions = ceil_div(p.depth, blocks.lanes), ceil_div(p.depth, blocks.block_depth)
+        cycles = count * blocks.panels * (steps * step + reductions * reducing)
         if p["right"].down != 1:
             cycles += 2 * copy_cycles(p["right"].transposed, p.columns, p.depth, blocks.lanes)
         return p.count * cycles + blocks.cycles()
@@ -89,9 +86,8 @@ class Dots(ProductSolver[DotsConfig]):
     def solve(self, p: Product, config: DotsConfig, context: Context, seconds: float) -> Solution:
         blocks, own = self._blocks(p, config, context), {}
         if p["right"].down != 1:
-            own["packed"] = private(
-                "packed", blocks.task_columns * blocks.strip_pitch, blocks.panel_dtype
-            )
+            size = blocks.task_columns * blocks.strip_pitch
+            own["packed"] = private("packed", size, blocks.panel_dtype)
         tile = {"height": config.height, "width": config.width, "word": _word(p, context)}
         factory = "kernelry_matmul.dots_kernel:dots_kernel"
         return Solution(blocks.steps(factory, tile, own, context.threads, seconds))

@@ -5,10 +5,17 @@ from typing import Any
 
 import attrs
 
-from kernelry.planning.costs import CYCLE, ceil_div
+from kernelry.planning.costs import CYCLE, ceil_div, cpu_of
 from kernelry.solvers import Context, Kernel, NativeStep, packed, private
 from kernelry_matmul.blocks import Blocks, copy_cycles, round_up
 from kernelry_matmul.product import Matrices, Product, dense_steps
+
+_MOST_KIBIBYTES = 2048
+
+
+def cache_kibibytes(context: Context) -> int:
+    """A core's second level, as far as a thread's workspace could fill it."""
+    return min(cpu_of(context).l2_bytes >> 10, _MOST_KIBIBYTES)
 
 
 def is_once(p: Product, context: Context) -> bool:

@@ -1,7 +1,7 @@
 """Products on the shared micro-kernel, whose vectors lie along the rows of the result."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import attrs
 
@@ -20,6 +20,8 @@ _DEPTH = 512
 _STRIP_ROWS = 48
 _FEW_ROWS = 8
 _FORECAST_LINES = 4096
+_FORECAST_CYCLES = 0.2  # in each step
+_UNPACKED_MARGIN = 1.15  # for rows that come from afar, and collide in the cache
 _NEAR_BYTES = 32 << 10  # Rows within so many are one stream to the hardware's prefetcher.
 
 
@@ -76,7 +78,7 @@ def _depth_in_place(p: Product, context: Context) -> int:
 
 
 class Panels(ProductSolver[PanelsConfig]):
-    """Takes any product. It packs the right side, unless few rows would use the copy."""
+    """Takes any product. It packs the right side, unless that is small or few rows would use it."""
 
     name = "matmul.panels"
 
@@ -87,7 +89,7 @@ class Panels(ProductSolver[PanelsConfig]):
     """The values in a word."""
 
     def likely(self, p: Product, transposed: bool, context: Context) -> Iterator[PanelsConfig]:
-        target, room = target_for(p, context), cpu_of(context).l2_bytes // 4 >> 10
+        target, room = target_for(p, context), packing.cache_kibibytes(context) // 4
         config = PanelsConfig(transposed, _widths(p, True, target)[0], _DEPTH * self.fold, room)
         # A copy of the left side is made anew for each block.
         yield attrs.evolve(config, kibibytes=2 * room) if self._strip_dtype(p, config) else config
@@ -102,11 +104,11 @@ class Panels(ProductSolver[PanelsConfig]):
         for vectors in _widths(p, config.packs, target_for(p, context))[1:2]:
             yield attrs.evolve(config, vectors=vectors)
         for depth in config.depth // 4, config.depth // 2, config.depth * 2:
-            if depth >= 8 and depth <= _DEPTH * self.fold and min(depth, config.depth) < p.depth:
+            if 8 <= depth <= _DEPTH * self.fold and min(depth, config.depth) < p.depth:
                 yield attrs.evolve(config, depth=depth)
         if config.packs and 2 * p.depth * p.columns * p.itemsize > config.kibibytes << 10:
             for share in 2, 4, 8:
-                yield attrs.evolve(config, kibibytes=cpu_of(context).l2_bytes // share >> 10)
+                yield attrs.evolve(config, kibibytes=packing.cache_kibibytes(context) // share)
 
     def blocks(self, p: Product, config: PanelsConfig, context: Context) -> Blocks:
         lanes = target_for(p, context).lanes
@@ -115,7 +117,8 @@ class Panels(ProductSolver[PanelsConfig]):
         # Few rows wait for memory, and many for the arithmetic, which widening would add to.
         dtype = p.dtype if self.word or not config.packs or p.rows <= _FEW_ROWS else p.sum_dtype
         row_bytes = config.vectors * lanes * numpy_dtype(dtype).itemsize
-        panel_bytes = max(min(p.depth, config.depth), 32) * row_bytes
+        # A shallow block is no wider than the sums of a strip allow.
+        panel_bytes = max(min(p.depth, config.depth), 4 * min(p.rows, _STRIP_ROWS), 32) * row_bytes
         return Blocks(
             p,
             lanes,
@@ -145,33 +148,34 @@ class Panels(ProductSolver[PanelsConfig]):
         count = ceil_div(p.rows, height)
         rows = max(p.rows / count, height - 1)
         vectors = ceil_div(p.columns, target.lanes) / blocks.panels
-        step = tiles.step_cycles(rows, vectors)
+        step = tiles.step_cycles(rows, vectors) + _FORECAST_CYCLES * config.packs
         if self.word:
             step *= instructions.dot_cycles(self.word, target) / self.fold
         elif blocks.panel_dtype != p.sum_dtype:
-            step += vectors / 2
+            step += vectors / 2  # for widening
         tile = p.depth * step + ceil_div(p.depth, blocks.block_depth) * (1.5 * rows * vectors + 15)
         cycles = count * blocks.panels * tile
         if config.packs:
-            cycles += (
-                packing.cycles(blocks, context) + 0.2 * count * blocks.panels * p.depth / self.fold
-            )
+            cycles += packing.cycles(blocks, context)
         elif not _is_cached(p, context):
-            cycles *= 1.15
+            cycles *= _UNPACKED_MARGIN
         return p.count * cycles + blocks.cycles()
 
     def solve(self, p: Product, config: PanelsConfig, context: Context, seconds: float) -> Solution:
         target, blocks = target_for(p, context), self.blocks(p, config, context)
         height = _height(p.rows, config.vectors, target)
-        tile: Mapping[str, Any] = {"height": height, "vectors": config.vectors}
+        tile = {"height": height, "vectors": config.vectors}
         if not config.packs:
             factory = "kernelry_matmul.panels_kernel:in_place_kernel"
-            tile = {**tile, "ragged": p.columns % target.lanes > 0}
+            tile["ragged"] = p.columns % target.lanes > 0
             return Solution(blocks.steps(factory, tile, {}, context.threads, seconds))
         far = p.depth * (p.rows + p.columns) * p.itemsize > cpu_of(context).l2_bytes // 2
         lines = _FORECAST_LINES if far and p.rows > height else 0
         blocks, own, prepare = packing.plan(blocks, context)
         own |= {"forecast": list_of("forecast", lines), "most_lines": lines}
         own["step_products"] = height * self.fold
-        factory, tile = "kernelry_matmul.panels_kernel:packed_kernel", {**tile, "word": self.word}
-        return Solution(blocks.steps(factory, tile, own, context.threads, seconds), prepare)
+        factory, options = (
+            "kernelry_matmul.panels_kernel:packed_kernel",
+            {**tile, "word": self.word},
+        )
+        return Solution(blocks.steps(factory, options, own, context.threads, seconds), prepare)

@@ -9,6 +9,8 @@ from kernelry.problems import Matmul
 from kernelry.solvers import Context, Solution, Verdict, hookimpl
 from kernelry_matmul.product import Product, product_of
 
+_OUTSIDER = 1.5  # times the best estimate
+
 
 class Oriented(Protocol):
     @property
@@ -71,7 +73,7 @@ class ProductSolver(abc.ABC, Generic[Config]):
             for config in self.likely(p, transposed, context)
         }
         ranked = sorted(cycles, key=cycles.__getitem__)
-        return [config for config in ranked if cycles[config] <= 1.5 * cycles[ranked[0]]]
+        return [config for config in ranked if cycles[config] <= _OUTSIDER * cycles[ranked[0]]]
 
 
 def _oriented(problem: Matmul, transposed: bool) -> Product:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from kernelry.planning import instructions
-from kernelry.planning.costs import ceil_div, cpu_of, target_for
+from kernelry.planning.costs import ceil_div, target_for
 from kernelry.planning.instructions import SIDE
 from kernelry.problems import Matmul
 from kernelry.solvers import Context, Solution, Verdict, hookimpl, require
@@ -53,7 +53,7 @@ class Amx(ProductSolver[AmxConfig]):
         )
 
     def likely(self, p: Product, transposed: bool, context: Context) -> Iterator[AmxConfig]:
-        yield AmxConfig(transposed, cpu_of(context).l2_bytes // 2 >> 10)
+        yield AmxConfig(transposed, packing.cache_kibibytes(context) // 2)
 
     def variations(self, p: Product, config: AmxConfig, context: Context) -> Iterator[AmxConfig]:
         yield attrs.evolve(config, kibibytes=config.kibibytes // 2)
