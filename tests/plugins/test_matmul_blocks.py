@@ -72,6 +72,13 @@ def test_large_work_has_tasks_for_many_cores_and_no_copy_of_an_operand(text):
     assert solution.workspace(1) < problem.inputs["b"].nbytes / 16
 
 
+def test_every_config_of_a_product_that_is_worth_tuning_conforms():
+    cases = check_solver("matmul.panels", [Matmul(a=(40, 600), b=(600, 320))])
+    assert all(
+        len({getattr(c.config, f) for c in cases}) > 1 for f in ("depth", "vectors", "packs")
+    )
+
+
 def test_layers_of_any_length_share_their_packed_weights():
     problems = [Matmul(a=(rows, 384), b=(384, 1536)) for rows in (20, 128, 197)]
     (prepare,) = {choose(p, context_for(p, prepared=True)).solution.prepare for p in problems}

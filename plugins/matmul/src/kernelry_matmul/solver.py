@@ -10,6 +10,7 @@ from kernelry.solvers import Context, Solution, Verdict, hookimpl
 from kernelry_matmul.product import Product, product_of
 
 _OUTSIDER = 1.5  # times the best estimate
+_WORTH_TUNING = 5e-5  # seconds
 
 
 class Oriented(Protocol):
@@ -50,9 +51,11 @@ class ProductSolver(abc.ABC, Generic[Config]):
 
     @hookimpl
     def get_search_space(self, problem: Matmul, context: Context) -> Iterator[Config]:
-        for config in self._ranked(problem, context):
-            yield config
-            yield from self.variations(_oriented(problem, config.transposed), config, context)
+        ranked = self._ranked(problem, context)
+        yield from ranked
+        if self.estimate_seconds(problem, context, ranked[0]) >= _WORTH_TUNING:
+            for config in ranked:
+                yield from self.variations(_oriented(problem, config.transposed), config, context)
 
     @hookimpl
     def estimate_seconds(self, problem: Matmul, context: Context, config: Config) -> float:
