@@ -11,7 +11,7 @@ from kernelry_pooling.sweep import (
     HEIGHT,
     IMAGES,
     PLANES,
-    TAP_CYCLES,
+    TOGETHER,
     WIDTH,
     AnyPooling,
     Sweep,
@@ -61,7 +61,7 @@ class Channels:
     ) -> Solution:
         sweep, seconds = Sweep.of(problem), self.estimate_seconds(problem, context, config)
         lanes, width, options = sweep.lanes(context), sweep.axes[-1], attrs.asdict(config)
-        least = {PLANES: 4 * lanes}
+        least = {PLANES: TOGETHER * lanes}
         if not config.separable:
             blocks = sweep.blocks(seconds, least, (PLANES, WIDTH, HEIGHT, DEPTH, IMAGES))
             return sweep.solution("channels", options, blocks, seconds)
@@ -85,11 +85,11 @@ def _configs(sweep: Sweep) -> Iterator[ChannelsConfig]:
 def _cycles(sweep: Sweep, context: Context, config: ChannelsConfig) -> float:
     width, rows = sweep.axes[-1], sweep.source_rows
     whole, rest = divmod(sweep.planes, sweep.lanes(context))
-    vectors, bundles = whole + (rest > 0), whole // 4 + (whole % 4).bit_count() + (rest > 0)
+    vectors, bundles = whole + (rest > 0), whole // 4 + ceil_div(whole % 4 + (rest > 0), 2)
 
     def pixel(rows: float, columns: float) -> float:
-        tap = max(vectors * TAP_CYCLES[sweep.job], 1.5 * bundles)
-        return rows * columns * tap + bundles * (5 + 2 * rows) + 1.5 * vectors
+        tap = bundles * max(sweep.tap_cycles(vectors / bundles, rows * columns), 2)
+        return rows * columns * tap + bundles * (10 + 2 * rows) + 1.5 * vectors
 
     row = width.results * pixel(rows, width.typical)
     if config.separable:

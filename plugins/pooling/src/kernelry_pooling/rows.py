@@ -12,16 +12,14 @@ from kernelry_pooling.sweep import (
     DEPTH,
     HEIGHT,
     IMAGES,
+    NAMES,
     PLANES,
-    TAP_CYCLES,
+    TOGETHER,
     WIDTH,
     AnyPooling,
     Sweep,
-    needs_no_scatter,
 )
 from kernelry_pooling.taps import Taps
-
-_TOGETHER = 4  # planes
 
 
 @attrs.frozen
@@ -59,25 +57,28 @@ class _Plan:
         return [config for config in map(RowsConfig, (1, 2)) if self.pixels(config)]
 
     def cycles(self, config: RowsConfig) -> float:
-        sweep, tap = self.sweep, TAP_CYCLES[self.sweep.job]
+        sweep, tap = self.sweep, self.sweep.tap_cycles(1)
         rows, columns = sweep.source_rows, self.width.most
-        each = (
-            rows * config.vectors * (tap + 0.3) + columns * (2 * tap + 0.1 * config.vectors) + 1.5
-        )
-        bundles = sum(divmod(sweep.planes, _TOGETHER))
+        if sweep.job == "route":
+            each = rows * (2 * config.vectors + tap / 2 * columns) + 5
+        else:
+            each = (rows * config.vectors + 1.2 * columns) * tap + 2
+        bundles = sum(divmod(sweep.planes, TOGETHER))
         piece = sweep.planes * each + bundles * (10 + rows + columns)
         return sweep.images * sweep.rows * ceil_div(self.width.results, self.pixels(config)) * piece
 
     def tables(self, width: Taps, pixels: int) -> dict[str, Buffer]:
         """For each piece, its first column of sources and the most taps of a lane. For each lane,
-        where its first tap is in the vectors, its taps, its first column and its divisor."""
+        where its first tap is in the vectors, its taps, the column that indices start from (that
+        tap's, or for a gradient its own) and its divisor."""
         pixel, channel = np.divmod(np.arange(self.lanes), self.channels)
         results = np.arange(0, width.results, pixels)[:, None] + np.minimum(pixel, pixels - 1)
         results = np.minimum(results, width.results - 1)
         first, count = width.spans(results)
         start = first.min(axis=1, where=count > 0, initial=width.sources - 1)
         places = (first - start[:, None]) * self.channels + channel
-        lanes = np.stack([places, count, first, width.divisors(results)], axis=1)
+        columns = results if self.sweep.job == "route" else first
+        lanes = np.stack([places, count, columns, width.divisors(results)], axis=1)
         tables = {
             "pieces": table(np.stack([start * self.channels, count.max(axis=1)], axis=1)),
             "lanes": table(lanes, self.sweep.dtype.replace("float", "int")),
@@ -98,7 +99,8 @@ class Rows:
     def is_applicable(self, problem: AnyPooling, context: Context) -> Verdict:
         plan = _Plan.of(problem, context)
         sweep, stretch = plan.sweep, plan.width.reach(1) * plan.channels
-        if not sweep.has_stride(WIDTH, plan.channels) or min(sweep.strides["source"]) < 0:
+        backwards = any(tensor.span.start for tensor in problem.inputs.values())
+        if not sweep.has_stride(WIDTH, plan.channels) or backwards:
             found = {name: tensor.strides for name, tensor in problem.operands.items()}
             return Refusal(f"needs rows without gaps, and no negative stride to read, got {found}")
         if not plan.configs():
@@ -106,7 +108,7 @@ class Rows:
                 f"needs at most {plan.lanes} channels, and a window's row within {2 * plan.lanes} "
                 f"elements, got {plan.channels} and {stretch}"
             )
-        return needs_no_scatter(sweep)
+        return True
 
     @hookimpl
     def get_search_space(self, problem: AnyPooling, context: Context) -> Iterator[RowsConfig]:
@@ -127,9 +129,9 @@ class Rows:
         plan, seconds = _Plan.of(problem, context), self.estimate_seconds(problem, context, config)
         sweep, width, pixels = plan.sweep, plan.width, plan.pixels(config)
         order = WIDTH, HEIGHT, DEPTH, PLANES, IMAGES
-        blocks = sweep.blocks(seconds, {PLANES: _TOGETHER}, order, pixels)
+        blocks = sweep.blocks(seconds, {PLANES: TOGETHER}, order, pixels)
         length = width.results * plan.channels
-        written = [strides for name, strides in sweep.strides.items() if name != "source"]
+        written = [sweep.strides[NAMES[name]] for name in problem.outputs]
         joined = blocks[WIDTH] == width.results and all(s[HEIGHT] == length for s in written)
         return sweep.solution(
             "rows",
@@ -140,6 +142,6 @@ class Rows:
             pixels=pixels,
             channels=plan.channels,
             row_length=width.sources * plan.channels,
-            source_length=next(iter(problem.inputs.values())).span.stop,
+            **{f"{NAMES[name]}_length": t.span.stop for name, t in problem.inputs.items()},
             joined_length=length * joined,
         )

@@ -27,9 +27,10 @@ from kernelry_pooling.sweep import Sweep
 from kernelry_pooling.taps import Taps
 
 # Elements of dx in a task. Few stay in L1 from their clearing to their last addition.
-_FEW_ELEMENTS, _MOST_ELEMENTS = 6 << 10, 128 << 10
-_OVERLAPS_PER_BAND = 4
-_FEW_CHANNELS = 16
+_FEW_ELEMENTS, _MOST_SUMS, _MOST_ELEMENTS = 6 << 10, 192 << 10, 1 << 20
+_WHOLE_ELEMENTS = 128 << 10
+_OVERLAPS_PER_BAND = 8
+_MANY_CHANNELS = 8  # Fewer would make a poor innermost loop.
 
 
 def is_dense(tensor: Tensor, channels_last: bool) -> bool:
@@ -55,6 +56,10 @@ class _Plan:
         return cls(problem, sweep, channels, (axes or sweep.axes)[0])
 
     @property
+    def planes(self) -> int:
+        return math.prod(self.problem.x[:2]) // self.channels
+
+    @property
     def pixels(self) -> int:
         return math.prod(self.problem.x[2:])
 
@@ -63,31 +68,42 @@ class _Plan:
         return self.pixels // self.outer.results
 
     @property
+    def stride(self) -> int:
+        """The lines from one window to the next."""
+        axis = self.outer.axis
+        return axis.stride if axis.window else ceil_div(axis.size, axis.outputs)
+
+    @property
+    def overlaps(self) -> bool:
+        return any(taps.most > 1 for taps in self.sweep.axes)
+
+    @property
     def rounds(self) -> bool:
         """Whether the type of dx is too narrow for the sums that overlapping windows make."""
-        overlaps = any(taps.most > 1 for taps in self.sweep.axes)
-        return overlaps and self.sweep.dtype != self.problem.dtype
+        return self.overlaps and self.sweep.dtype != self.problem.dtype
 
     @property
     def band(self) -> int:
         """The pixels of a task. A window that reaches into two bands is read for both."""
-        outer, line = self.outer, self.line
-        stride = outer.axis.stride if outer.axis.window else ceil_div(outer.results, outer.sources)
+        outer, line, stride = self.outer, self.line, self.stride
         least = stride * max(_OVERLAPS_PER_BAND * (outer.reach(1) - 1), 1)
         lines = ceil_div(max(_FEW_ELEMENTS // (line * self.channels), least), stride) * stride
-        most = max(_MOST_ELEMENTS // self.channels, 1)
+        if self.pixels * self.channels <= _WHOLE_ELEMENTS:
+            return self.pixels
+        most = max((_MOST_SUMS if self.rounds else _MOST_ELEMENTS) // self.channels, 1)
         whole_lines = most // line * line or (most if self.rounds else line)
         return min(lines * line, whole_lines, self.pixels)
 
     @property
     def visits(self) -> float:
         """How often a window is read."""
-        lines = ceil_div(self.band, self.line)
-        return max(self.pixels / self.band * self.outer.reach(lines) / self.outer.sources, 1)
+        outer, lines = self.outer, ceil_div(self.band, self.line)
+        windows = min(outer.reach(1) - 1 + ceil_div(lines, self.stride), outer.sources)
+        return max(self.pixels / self.band * windows / outer.sources, 1)
 
-    def windows(self) -> dict[str, Any]:
-        """Their loops, and for each band the range of a plane's windows that reach into it."""
-        problem, outer = self.problem, self.outer
+    def _loops(self) -> tuple[Nest, Loop, bool]:
+        """Over dy: a nest, one more loop, and whether that lies inside the nest's runs."""
+        problem = self.problem
         strides = {name: broadcast_strides(t, problem.y) for name, t in problem.inputs.items()}
         planes = broadcast_strides(problem.outputs["dx"], problem.x)[:2]
         strides["dx"] = (*planes, *[0] * len(problem.axes))
@@ -95,20 +111,38 @@ class _Plan:
             Loop(size, {name: steps[axis] for name, steps in strides.items()})
             for axis, size in enumerate(problem.y)
         )
-        # A few channels would make a poor inner loop, so each has a turn at a run of pixels.
-        turns = self.channels if self.channels < _FEW_CHANNELS else 1
-        between, inner = [channels] * (self.channels == 1), [channels] * (self.channels > turns)
-        nest = Nest.merged(strides, [images, *between, *spatial, *inner])
-        count = math.prod(loop.size for loop in spatial + inner)
-        starts = np.arange(0, self.pixels, self.band)
+        if self.channels > 1:
+            return (
+                Nest.merged(strides, [images, *spatial]),
+                channels,
+                self.channels >= _MANY_CHANNELS,
+            )
+        nest = Nest.merged(strides, [images, channels, *spatial])
+        if self.band == self.pixels and math.prod(problem.y[2:]) > 1:
+            return (
+                nest.outer,
+                nest.inner,
+                True,
+            )  # The nest divides for each run, and these are short.
+        return nest, Loop(1, channels.strides), False
+
+    def windows(self) -> dict[str, Any]:
+        """Their loops, and for each band the steps of a plane's nest that reach into it."""
+        (nest, extra, is_inside), outer = self._loops(), self.outer
+        outside, inside = (nest.inner, extra) if is_inside else (extra, nest.inner)
+        steps, starts = nest.size // self.planes, np.arange(0, self.pixels, self.band)
         lasts = np.minimum(starts + self.band, self.pixels) - 1
-        ends = [outer.hull(starts // self.line)[0], outer.hull(lasts // self.line)[1]]
+        ends = np.stack(
+            [outer.hull(starts // self.line)[0], outer.hull(lasts // self.line)[1]], axis=1
+        )
         return {
-            "nest": nest,
-            "windows": count,
-            "ends": table(np.stack(ends, axis=1) * (count // outer.sources)),
-            "turns": turns,
-            "turn_strides": (channels.strides["dy"], channels.strides["indices"]),
+            "nest": nest.table(),
+            "plane_steps": steps,
+            "ends": table(ends * (steps // outer.sources) if len(ends) > 1 else [0, steps]),
+            "extra": extra.size,
+            "extra_inside": int(is_inside),
+            "outer_strides": tuple(outside.strides.values()),
+            "inner_strides": tuple(inside.strides.values()),
         }
 
 
@@ -126,21 +160,20 @@ class Scatter:
     @hookimpl
     def estimate_seconds(self, problem: PoolBackward, context: Context) -> float:
         plan = _Plan.of(problem)
-        adding = math.prod(problem.y) * (1.5 + plan.visits)
-        clearing = math.prod(problem.x) / plan.sweep.lanes(context) * (1 + 2 * plan.rounds)
+        adding = math.prod(problem.y) * (2.3 + plan.overlaps) * plan.visits
+        clearing = math.prod(problem.x) / plan.sweep.lanes(context) * (2.5 + 2 * plan.rounds)
         return costs.streaming_seconds(problem, context, adding + clearing)
 
     @hookimpl
     def get_solution(self, problem: PoolBackward, context: Context) -> Solution:
         plan = _Plan.of(problem)
-        planes, bands = math.prod(problem.x[:2]) // plan.channels, ceil_div(plan.pixels, plan.band)
+        planes, bands = plan.planes, ceil_div(plan.pixels, plan.band)
         fitting = _FEW_ELEMENTS // (plan.pixels * plan.channels) if bands == 1 else 1
         per_task, windows = even_block(planes, fitting), plan.windows()
-        nest = windows.pop("nest")
         arguments = {
             **operands(problem),
             **windows,
-            "nest": nest.table(),
+            "spare": private("spare", 8, "float64"),
             "channels": plan.channels,
             "planes": planes,
             "pixels": plan.pixels,
@@ -151,7 +184,11 @@ class Scatter:
         if plan.rounds:
             room = per_task * plan.band * plan.channels
             arguments["sums"] = private("sums", room, plan.sweep.dtype)
-        options = {"packed": all(nest.inner.strides[name] == 1 for name in problem.inputs)}
+        steps = windows["inner_strides"]
+        options = {
+            "steps": steps if steps == (1, 1, int(plan.channels > 1)) else None,
+            "shared": bands > 1 and (plan.overlaps or plan.visits > 1),
+        }
         kernel = Kernel(
             "kernelry_pooling.kernels.scatter:scatter_kernel", options, plan.sweep.dtype
         )

@@ -20,9 +20,7 @@ from kernelry.solvers import (
     Context,
     Kernel,
     NativeStep,
-    Refusal,
     Solution,
-    Verdict,
     operands,
     table,
 )
@@ -30,17 +28,27 @@ from kernelry_pooling.taps import Taps
 
 IMAGES, PLANES, DEPTH, HEIGHT, WIDTH = range(5)
 
+TOGETHER = 4
+"""The planes, or vectors of channels, that a kernel takes at a time."""
+
 AnyPooling = Pool | PoolBackward
 
-TAP_CYCLES = {"max": 0.7, "argmax": 1.5, "avg": 0.6, "spread": 0.6, "route": 2}
-"""For one vector, by the job."""
-
-_NAMES = {"x": "source", "dy": "source", "y": "result", "dx": "result", "indices": "indices"}
+NAMES = {"x": "source", "dy": "source", "y": "result", "dx": "result", "indices": "indices"}
 _SINGLE = PoolAxis(1, 1, 1)
 _MOST_FLOAT32_TERMS = 256  # Added one by one, more could drift by over 1e-5.
 _MOST_COLUMNS = 2048  # in a task, since a table spells out a few tasks' worth
 _TASK_CYCLES = 10_000, 60_000
 _TASKS = 256
+
+# For one tap of one vector: among many that are independent, and if it waits for the one before.
+_TAP_CYCLES = {
+    "max": (0.9, 6),
+    "argmax": (2.4, 8),
+    "avg": (0.7, 2),
+    "spread": (0.8, 4),
+    "route": (3.2, 3),
+}
+_TAPS_IN_FLIGHT = 32
 
 
 def task_cycles(cycles: float) -> float:
@@ -70,7 +78,7 @@ class Sweep:
             return (*strides[:2], *[0] * (3 - len(kept)), *(strides[2 + at] for at in kept))
 
         taps = tuple(Taps(axis, isinstance(problem, PoolBackward)) for axis in axes)
-        strides = {_NAMES[name]: five(tensor) for name, tensor in problem.operands.items()}
+        strides = {NAMES[name]: five(tensor) for name, tensor in problem.operands.items()}
         return cls(problem, problem.x[0], problem.x[1], taps, strides)._with_whole_rows_joined()
 
     def _with_whole_rows_joined(self) -> Self:
@@ -114,11 +122,9 @@ class Sweep:
     @property
     def dtype(self) -> str:
         """In which the kernel computes. Indices are counted in ints as wide as that."""
-        if self.job in ("max", "argmax"):
-            wide = self.job == "argmax" and math.prod(self.problem.x[2:]) >= 2**31
-        else:
-            wide = math.prod(taps.most for taps in self.axes) > _MOST_FLOAT32_TERMS
-        return "float64" if wide else self.problem.sum_dtype
+        terms = 1 if self.job in ("max", "argmax") else math.prod(taps.most for taps in self.axes)
+        far = "indices" in self.strides and math.prod(self.problem.x[2:]) >= 2**31
+        return "float64" if far or terms > _MOST_FLOAT32_TERMS else self.problem.sum_dtype
 
     def lanes(self, context: Context) -> int:
         return costs.cpu_of(context).target.computing_in(self.dtype).lanes
@@ -132,6 +138,11 @@ class Sweep:
     def source_rows(self) -> float:
         """Those that a row of results is typically made of."""
         return self.axes[0].typical * self.axes[1].typical
+
+    def tap_cycles(self, vectors: float, taps: float = 0) -> float:
+        """For one of so many taps of some vectors. The chains of short windows overlap."""
+        each, latency = _TAP_CYCLES[self.job]
+        return max(each * vectors, latency if taps > _TAPS_IN_FLIGHT else 0)
 
     def seconds(self, context: Context, cycles: float) -> float:
         return costs.streaming_seconds(self.problem, context, cycles)
@@ -169,7 +180,7 @@ class Sweep:
         counts = self.sizes("result")
         splits = tuple(map(ceil_div, counts, blocks))
         arguments: dict[str, Any] = {
-            **{_NAMES[name]: buffer for name, buffer in operands(self.problem).items()},
+            **{NAMES[name]: buffer for name, buffer in operands(self.problem).items()},
             **{f"{name}_strides": strides for name, strides in self.strides.items()},
             "counts": counts,
             "blocks": tuple(blocks),
@@ -187,10 +198,6 @@ class Sweep:
             factory, {"job": self.job, "deep": not _is_single(outer[0].axis), **options}, self.dtype
         )
         return Solution([NativeStep(code, arguments | more, math.prod(splits), seconds)])
-
-
-def needs_no_scatter(sweep: Sweep) -> Verdict:
-    return Refusal("needs kind=avg for a gradient, got max") if sweep.job == "route" else True
 
 
 def _spans(taps: Taps) -> Buffer:

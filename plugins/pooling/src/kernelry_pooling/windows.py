@@ -2,17 +2,17 @@
 
 import attrs
 
-from kernelry.solvers import Context, Solution, Verdict, hookimpl
+from kernelry.problems import PoolBackward
+from kernelry.solvers import Context, Solution, Verdict, hookimpl, require
 from kernelry_pooling.sweep import (
     DEPTH,
     HEIGHT,
     IMAGES,
     PLANES,
-    TAP_CYCLES,
+    TOGETHER,
     WIDTH,
     AnyPooling,
     Sweep,
-    needs_no_scatter,
 )
 
 
@@ -24,16 +24,17 @@ class Windows:
 
     @hookimpl
     def is_applicable(self, problem: AnyPooling) -> Verdict:
-        return needs_no_scatter(Sweep.of(problem))
+        return require(problem, kind="avg") if isinstance(problem, PoolBackward) else True
 
     @hookimpl
     def estimate_seconds(self, problem: AnyPooling, context: Context) -> float:
-        sweep = Sweep.of(problem)
-        width, tap = sweep.axes[-1], TAP_CYCLES[sweep.job]
-        row = (width.typical / sweep.lanes(context) + 1) * (tap + 0.3)
+        sweep = Sweep.of(problem).with_images_as_planes()
+        width, together = sweep.axes[-1], TOGETHER if sweep.planes >= TOGETHER else 1
+        vectors = sweep.source_rows * (width.typical // sweep.lanes(context) + 1.5)
+        window = vectors * (sweep.tap_cycles(together, vectors) + 2) / together
+        window += 8 + 16 * sweep.tap_cycles(1)  # to merge the lanes
         if not _is_adjacent(sweep):
-            row += 1.5 * width.typical + 20
-        window = sweep.source_rows * row + 4 + 10 * tap
+            window += sweep.source_rows * (1.5 * width.typical + 20)
         results = sweep.images * sweep.planes * sweep.rows * width.results
         return sweep.seconds(context, results * window)
 
@@ -41,7 +42,7 @@ class Windows:
     def get_solution(self, problem: AnyPooling, context: Context) -> Solution:
         sweep = Sweep.of(problem).with_images_as_planes()
         seconds = self.estimate_seconds(problem, context)
-        blocks = sweep.blocks(seconds, {PLANES: 4}, (WIDTH, HEIGHT, DEPTH, PLANES, IMAGES))
+        blocks = sweep.blocks(seconds, {PLANES: TOGETHER}, (WIDTH, HEIGHT, DEPTH, PLANES, IMAGES))
         return sweep.solution("windows", {"adjacent": _is_adjacent(sweep)}, blocks, seconds)
 
 

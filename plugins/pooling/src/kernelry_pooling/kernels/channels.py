@@ -1,6 +1,6 @@
 """Pools with channels in the lanes, so that all lanes of a vector have the same window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -11,48 +11,52 @@ from kernelry.simd import (
     Pointer,
     Value,
     Variable,
+    branch,
     loop,
     loop_while,
-    select,
+    minimum,
     staged,
     when,
 )
 from kernelry.simd.emitter import target
 from kernelry.simd.memory import Mask, lanes_below
 from kernelry_pooling.kernels.folds import JOBS, Fold
-from kernelry_pooling.kernels.tasks import Row, Span, Task, load, opaque, prefetch
+from kernelry_pooling.kernels.tasks import Position, Row, Span, Task, load, opaque, prefetch
 
 
 @attrs.frozen(eq=False)
 class _Bundle:
-    """Neighbouring vectors of channels, which share the work of finding taps."""
+    """Vectors of channels that share the work of finding taps."""
 
     first: Value
-    count: int
+
+    offsets: Sequence[Position]
+    """From the first."""
+
     mask: Mask = None
 
     def within(self, pixel: Pointer) -> list[Pointer]:
         start = opaque(pixel + self.first)
-        return [start + at * target().lanes for at in range(self.count)]
+        return [start + offset for offset in self.offsets]
 
 
 def _bundles(first: Value, stop: Value) -> Iterator[_Bundle]:
     """A loop over some channels."""
     start, lanes = Variable(first), target().lanes
     for _ in loop_while(lambda: start.value + 4 * lanes <= stop):
-        yield _Bundle(start.value, 4)
+        yield _Bundle(start.value, range(0, 4 * lanes, lanes))
         start.value += 4 * lanes
-    for count in 2, 1:
-        with when(start.value + count * lanes <= stop):
-            yield _Bundle(start.value, count)
-            start.value += count * lanes
+    for _ in loop_while(lambda: start.value + lanes < stop):  # The two may overlap.
+        yield _Bundle(start.value, (0, minimum(stop - start.value - lanes, lanes)))
+        start.value += 2 * lanes
     with when(start.value < stop):
-        yield _Bundle(start.value, 1, lanes_below(stop - start.value))
+        for whole in branch(start.value + lanes == stop):
+            yield _Bundle(start.value, (0,), None if whole else lanes_below(stop - start.value))
 
 
 def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) -> KernelFunction:
     """If `separable`, the rows of a window are first folded into a line, which all windows read."""
-    new_fold = JOBS[job]
+    new_fold, backward = JOBS[job], job in ("spread", "route")
 
     def in_line(a: Any, task: Task, w: Value) -> Pointer:
         """Where channel 0 of that column would be."""
@@ -62,7 +66,7 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
         first, last = task.width(task.columns[0]), task.width(task.columns[1] - 1)
         for w in loop(first.first, last.first + last.count):
             for bundle in _bundles(*task.planes):
-                folds = [new_fold(w) for _ in range(bundle.count)]
+                folds = [new_fold(w) for _ in bundle.offsets]
                 for d, h, weight in row.taps(peel=True):
                     for fold, source in zip(folds, bundle.within(task.pixel("source", n, d, h, w))):
                         prefetch(source)
@@ -80,21 +84,23 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
     def from_source(
         task: Task, n: Value, row: Row, here: Value, width: Span, bundle: _Bundle, folds: list[Fold]
     ) -> None:
+        # A gradient meets each source many times, and for the first time as a last tap.
+        for name in ("source", "indices")[: 1 + (job == "route")] if backward else ():
+            last = task.pixel(name, n, row.depth.last, row.height.last, width.last)
+            for source in bundle.within(last):
+                prefetch(source)
         for d, h, outer in row.taps():
             for w, inner in width.taps():
                 sources = bundle.within(task.pixel("source", n, d, h, w))
-                for source in sources:
+                for source in () if backward else sources:
                     prefetch(source)
                 values = [load(source, bundle.mask) * (outer * inner) for source in sources]
+                named: Sequence[Mask] = [None] * len(values)
                 if job == "route":
                     indices = bundle.within(task.pixel("indices", n, d, h, w))
-                    for at in indices:
-                        prefetch(at)
-                        prefetch(at + at.line)
                     named = [at.load(bundle.mask, target.lanes) == here for at in indices]
-                    values = [select(mine, value, 0) for mine, value in zip(named, values)]
-                for fold, value in zip(folds, values):
-                    fold.take(value, task.index(d, h, w))
+                for fold, value, valid in zip(folds, values, named):
+                    fold.take(value, task.index(d, h, w), valid)
 
     def pool_row(a: Any, task: Task, n: Value, row: Row) -> None:
         if separable:
@@ -103,7 +109,7 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
         for column in loop(*task.columns):
             width = task.width(column)
             for bundle in _bundles(*task.planes):
-                folds = [new_fold(task.first_index(row, width)) for _ in range(bundle.count)]
+                folds = [new_fold(task.first_index(row, width)) for _ in bundle.offsets]
                 if separable:
                     from_line(line, pitch, width, bundle, folds)
                 else:

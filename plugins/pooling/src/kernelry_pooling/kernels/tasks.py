@@ -38,9 +38,20 @@ def opaque(pointer: Pointer) -> Pointer:
     return Pointer(call_named("llvm.strip.invariant.group.p0", BYTES, at), pointer.dtype)
 
 
-def prefetch(reached: Pointer) -> None:
-    """What lies some way on. Several streams with gaps are more than the hardware follows."""
-    (reached + _LINES_AHEAD * reached.line).prefetch()
+def prefetch(reached: Pointer, lanes: int | None = None) -> None:
+    """The vector some way on. Several streams with gaps are more than the hardware follows."""
+    for at in range(0, lanes or target().lanes, reached.line):
+        (reached + at + _LINES_AHEAD * reached.line).prefetch()
+
+
+def vectors_of(count: Value, lanes: int | None = None) -> Iterator[tuple[Value, Value | None]]:
+    """A loop over so many elements: where each vector starts, and its lanes unless it is whole."""
+    lanes = lanes or target().lanes
+    rest = count & (lanes - 1)
+    for at in loop(0, count - rest, lanes):
+        yield at, None
+    with when(rest > 0):
+        yield count - rest, rest
 
 
 def peeled(count: Value) -> Iterator[Value]:

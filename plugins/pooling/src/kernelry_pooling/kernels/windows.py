@@ -3,11 +3,11 @@
 from typing import Any
 
 from kernelry.runtime.target import Target
-from kernelry.simd import KernelFunction, Value, iota, loop, staged, when
+from kernelry.simd import KernelFunction, Value, iota, loop, staged
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.nests import load_along
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
-from kernelry_pooling.kernels.tasks import Planes, Row, Span, Task, prefetch
+from kernelry_pooling.kernels.tasks import Planes, Row, Span, Task, prefetch, vectors_of
 
 
 def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> KernelFunction:
@@ -31,12 +31,9 @@ def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> K
                 valid = None if count is None else lanes_below(count)
                 fold.take(value.to(target.dtype) * weight, index, valid)
 
-        rest = width.count & (lanes - 1)
         for d, h, weight in row.taps():
-            for tap in loop(0, width.count - rest, lanes):
-                take(d, h, weight, tap, None)
-            with when(rest > 0):
-                take(d, h, weight, width.count - rest, rest)
+            for tap, count in vectors_of(width.count):
+                take(d, h, weight, tap, count)
         return folds
 
     def merge_lanes(fold: Fold) -> None:
