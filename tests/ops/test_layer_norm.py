@@ -9,11 +9,6 @@ from differences import assert_gradient
 from kernelry.problems import LayerNormBackward
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def expected(x, scale=1, bias=0, axis=-1, eps=1e-5):
     x, over = x.astype("f8"), {"axis": tuple(range(axis % x.ndim, x.ndim)), "keepdims": True}
     return (x - x.mean(**over)) / np.sqrt(x.var(**over) + eps) * scale + bias

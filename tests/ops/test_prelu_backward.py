@@ -8,11 +8,6 @@ from convolving import channels_last, normal
 from differences import assert_gradient
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 1, 5)], ids=str)
 def test_gradients_are_the_finite_differences(shape):
     x, dy = (normal(2, 3, 5, seed=seed).astype("f8") for seed in (0, 1))

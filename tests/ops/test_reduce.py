@@ -9,11 +9,6 @@ import kernelry as kr
 from convolving import channels_last, normal
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.mark.parametrize("kind", ["sum", "mean", "max", "min", "prod"])
 def test_every_set_of_axes_means_what_it_means_to_numpy(kind):
     x = 1 + normal(3, 18, 5, 7) / 8
@@ -26,7 +21,13 @@ def test_every_set_of_axes_means_what_it_means_to_numpy(kind):
 
 @pytest.mark.parametrize(
     ("shape", "axes"),
-    [((300_001, 3), 0), ((300_001, 3), 1), ((9, 700, 49), (0, 2)), ((1000, 1100), 0)],
+    [
+        ((300_001, 3), 0),
+        ((300_001, 3), 1),
+        ((4, 3, 50_001), 1),
+        ((9, 700, 49), (0, 2)),
+        ((1000, 1100), 0),
+    ],
     ids=str,
 )
 def test_large_arrays(shape, axes):

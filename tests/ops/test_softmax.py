@@ -11,11 +11,6 @@ FUNCTIONS = {kr.softmax: kr.softmax_backward, kr.log_softmax: kr.log_softmax_bac
 both = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def expected(function, x, axis=-1):
     logarithms = x - np.logaddexp.reduce(x.astype("f8"), axis, keepdims=True)
     return np.exp(logarithms) if function is kr.softmax else logarithms

@@ -19,6 +19,10 @@ class Plan(Protocol):
     def solution(self) -> Solution: ...
 
 
+Planner = Callable[[Any, Context], dict[str, Plan]]
+"""The plans for any problem of a primitive, as `schedules` gives them."""
+
+
 @attrs.frozen
 class Chain:
     """Plans that run one after another."""
@@ -36,8 +40,7 @@ class Chain:
 @attrs.frozen
 class GroupConfig:
     schedule: str
-    """It is "rows" for short, contiguous groups; else a task has "whole" groups, or they are
-    "split" among tasks."""
+    """For short groups "rows"; else a task has "whole" ones, or they are "split" among tasks."""
 
 
 def schedules(groups: Groups, recipe: Recipe, context: Context) -> dict[str, Plan]:
@@ -52,9 +55,7 @@ def schedules(groups: Groups, recipe: Recipe, context: Context) -> dict[str, Pla
 class GroupSolver:
     name: str
     primitive: str
-
-    plans: Callable[[Any, Context], dict[str, Plan]]
-    """For any problem, as `schedules` gives them."""
+    plans: Planner
 
     extras = ("strides",)
 

@@ -1,4 +1,7 @@
-"""Plans a kernel of `simd.rows`, for `Groups` that are short, contiguous rows."""
+"""Plans a kernel of `simd.rows`, for `Groups` that are short rows.
+
+Either each row is contiguous, or the rows are interleaved, like the channels of planar pixels.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,6 +16,7 @@ from kernelry.problems.dtypes import SUM_DTYPES
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, private, shared
 
 _MOST_TERMS = 256  # that are added up in the elements' type
+_MOST_STREAMS = 32  # elements of an interleaved row, each of which lies somewhere else
 _MOST_ROWS = 64  # in a batch
 _ABREAST = 4  # rows that run side by side, on any target
 _FEW_ROWS_VECTORS = 16  # in a row, if fewer rows than that have to be repeated
@@ -21,7 +25,7 @@ _AHEAD_BYTES = 4 << 10
 _STREAMED_BYTES = costs.STREAMED_BYTES // 2  # The last pass alone cannot hide the wait for lines.
 _TASK_BYTES = 64 << 10  # at least
 _MOST_TASKS = 256
-_COLUMN_ROWS = 32  # in a task, so that its sums of columns are small beside its rows
+_TASK_ROWS = 32  # that repay a task's start, and beside which its sums of columns are small
 
 
 @attrs.frozen
@@ -44,42 +48,62 @@ class Rows:
         return costs.cpu_of(self.context).target.computing_in(self._dtype).lanes
 
     @property
+    def _interleaved(self) -> bool:
+        return not self.groups.by_rows
+
+    @property
     def applies(self) -> bool:
-        kept, folded = self.groups.kept, self.groups.folded
+        groups, rows, length = self.groups, self.groups.across.size, self.groups.folded.size
+        if len(groups.folded.loops) != 1:
+            return False
+        if self._interleaved:
+            steps = {groups.across.strides[name] for name in groups.elements}
+            fits = length <= _MOST_STREAMS and rows >= _MOST_ROWS
+            return fits and steps <= {0, 1} and not self.columns
         return (
-            len(kept.loops) <= 1 == len(folded.loops)
-            and set(folded.inner.strides.values()) == {1}
-            and folded.size
-            <= self._lanes * (_MOST_TERMS if kept.size >= _ABREAST else _FEW_ROWS_VECTORS)
+            set(groups.along.strides.values()) == {1}
+            and length <= self._lanes * (_MOST_TERMS if rows >= _ABREAST else _FEW_ROWS_VECTORS)
+            and (rows >= _TASK_ROWS or groups.kept.outer.size == 1)
         )
 
     @cached_property
     def _width(self) -> int:
         """The lanes that a row gets. Several share a register if they have no gaps between them."""
         length, steps = self.groups.folded.size, self.groups.across.strides
+        if self._interleaved:
+            return 1
         if any(steps[name] not in (0, length) for name in self.groups.elements):
             return self._lanes
         return next((w for w in (self._lanes // 4, self._lanes // 2) if length <= w), self._lanes)
 
     @property
+    def _most_rows(self) -> int:
+        return _MOST_ROWS * (4 if self._interleaved else 1)
+
+    @property
     def _batch(self) -> int:
         """The rows that go through all passes together."""
-        fitting = min(_BATCH_BYTES // self.groups.group_bytes, _MOST_ROWS)
-        unit = self._lanes if fitting > self._lanes else _ABREAST
-        return max(fitting // unit * unit, _ABREAST)
+        fitting = min(_BATCH_BYTES // self.groups.group_bytes, self._most_rows)
+        least = _MOST_ROWS if self._interleaved else _ABREAST
+        unit = max(self._lanes, least) if fitting > self._lanes else least
+        return max(fitting // unit * unit, least)
 
     @cached_property
     def _block(self) -> int:
         """The rows of a task."""
         rows = max(_TASK_BYTES, self.groups.nbytes // _MOST_TASKS) // self.groups.group_bytes
         if self.columns:
-            rows = min(max(rows, _COLUMN_ROWS), _MOST_TERMS * self._lanes // self._width)
-        batches = ceil_div(self.groups.kept.size, self._batch)
+            rows = min(max(rows, _TASK_ROWS), _MOST_TERMS * self._lanes // self._width)
+        batches = ceil_div(self.groups.across.size, self._batch)
         return self._batch * even_block(batches, rows // self._batch)
 
     @property
+    def _line_blocks(self) -> int:
+        return ceil_div(self.groups.across.size, self._block)
+
+    @property
     def _tasks(self) -> int:
-        return ceil_div(self.groups.kept.size, self._block)
+        return self.groups.kept.outer.size * self._line_blocks
 
     @property
     def _pitch(self) -> int:
@@ -98,16 +122,15 @@ class Rows:
         return costs.seconds(cycles, costs.memory_cycles(nbytes, nbytes, self.context))
 
     def _kernel(self) -> Kernel:
-        groups, steps = self.groups, self.groups.across.strides
-        # A single row has no strides. It gets the kernel that dense rows would get.
-        single, rank = groups.kept.size == 1, len(groups.main.shape)
-        common = {
-            n: len(b.tensor.shape) < rank if single else not steps[n]
-            for n, b in groups.elements.items()
-        }
-        elements = tuple((name, 0 if common[name] else None) for name in groups.elements)
-        per_group = tuple((n, 1 if single or steps[n] == 1 else None) for n in groups.per_group)
-        walk = elements, per_group, self.columns, self._width, _MOST_ROWS
+        groups, steps = self.groups, dict(self.groups.across.strides)
+        if groups.kept.size == 1:  # It has no strides, and gets the kernel of dense rows.
+            rank = len(groups.main.shape)
+            steps = {name: int(len(b.tensor.shape) == rank) for name, b in groups.elements.items()}
+            steps |= dict.fromkeys(groups.per_group, 1)
+        known = 1 if self._interleaved else None
+        elements = tuple((name, known if steps[name] else 0) for name in groups.elements)
+        per_group = tuple((name, 1 if steps[name] == 1 else None) for name in groups.per_group)
+        walk = elements, per_group, self.columns, self._width, self._most_rows
         return Kernel(self.recipe.factory, {"rows": walk, **self.recipe.options}, self._dtype)
 
     def solution(self) -> Solution:
@@ -118,7 +141,10 @@ class Rows:
             **self.column_sums,
             **self.recipe.scalars,
             "across": tuple(groups.across.strides.values()),
-            "rows": groups.kept.size,
+            "along": tuple(groups.folded.inner.strides.values()),
+            "lines": groups.kept.outer.table(),
+            "line_blocks": self._line_blocks,
+            "rows": groups.across.size,
             "count": groups.folded.size,
             "block": self._block,
             "batch": self._batch,

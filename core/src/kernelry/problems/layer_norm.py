@@ -100,7 +100,8 @@ class LayerNorm(OverLastAxes):
 
     def gradients(self) -> list[Problem]:
         shared = {field.name: getattr(self, field.name) for field in attrs.fields(OverLastAxes)}
-        return [LayerNormBackward(**shared | {"statistics": True, "strides": ()})]
+        shared.update(statistics=True, strides=())
+        return [LayerNormBackward(**shared)]
 
 
 @attrs.frozen(kw_only=True)

@@ -68,7 +68,8 @@ class Prelu(Sloped):
         return {"y": np.where(x > 0, x, slope * x).reshape(self.x)}
 
     def gradients(self) -> list[Problem]:
-        return [PreluBackward(**attrs.asdict(self, recurse=False) | {"strides": ()})]
+        fields = attrs.asdict(attrs.evolve(self, strides=()), recurse=False)
+        return [PreluBackward(**fields)]
 
 
 @attrs.frozen(kw_only=True)

@@ -76,7 +76,7 @@ class Reduce(Operation):
         return {"y": Tensor(shape, self.dtype, strides)}
 
     def compute(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
-        x, where = inputs["x"], {"axis": self.axes, "keepdims": self.keepdims}
+        x, where = inputs["x"], dict[str, Any](axis=self.axes, keepdims=self.keepdims)
         if self.kind == "mean":  # NumPy's own warns of empty axes.
             return {"y": x.sum(**where) / self.terms}
         if self.kind not in NORMS:

@@ -55,7 +55,9 @@ class Softmax(AlongAxis):
 
     def gradients(self) -> list[Problem]:
         kind = LogSoftmaxBackward if self.logarithmic else SoftmaxBackward
-        return [kind(**attrs.asdict(self, recurse=False) | {"strides": ()})]
+        return [
+            kind(x=self.x, axis=self.axis, dtype=self.dtype, device=self.device, layout=self.layout)
+        ]
 
 
 @attrs.frozen(kw_only=True)

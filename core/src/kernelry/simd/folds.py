@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from kernelry.simd.emitter import target
-from kernelry.simd.values import Value, constant, select
+from kernelry.simd.values import Value, constant, maximum, minimum, select
 
 
 def narrow(value: Value) -> Value:
@@ -53,8 +53,9 @@ class Fold:
 SUM = Fold(operator.add, 0)
 WIDE_SUM = Fold(operator.add, 0, wide_terms=True)
 PRODUCT = Fold(operator.mul, 1)
-MAX = Fold(lambda a, b: select((a > b) | (a != a), a, b), -math.inf, rounds=False)
-MIN = Fold(lambda a, b: select((a < b) | (a != a), a, b), math.inf, rounds=False)
+# The test for NaN is of the new term, so that it need not wait for the running total.
+MAX = Fold(lambda a, b: select(b == b, maximum(a, b), b), -math.inf, rounds=False)
+MIN = Fold(lambda a, b: select(b == b, minimum(a, b), b), math.inf, rounds=False)
 
 
 class Scope:

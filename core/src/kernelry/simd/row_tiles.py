@@ -1,32 +1,33 @@
-"""The two ways in which a few rows lie side by side in one wide vector of several registers.
+"""The ways in which a few rows lie side by side in one wide vector of several registers.
 
 Each row has `width` lanes of it. A place is in the tile's first row, and `step` leads to the next.
 Of its rows only the first `present` need exist.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
-from kernelry.simd.control import loop, when
+from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.emitter import target
 from kernelry.simd.folds import Fold
-from kernelry.simd.memory import Mask, Pointer, lanes_below
+from kernelry.simd.memory import WIDENED, Mask, Pointer, lanes_below
 from kernelry.simd.nests import join
 from kernelry.simd.permutes import permute
-from kernelry.simd.values import Value, iota, minimum, select, splat
+from kernelry.simd.values import Value, constant, iota, minimum, select, splat
 
 
 def tile_registers(width: int) -> int:
-    """As many as leave room for a formula's other values, with at most a row for each lane."""
-    return min(target().registers // 8, width)
+    """As many as leave room for a formula's other values, and as can be folded into one."""
+    return min(target().registers // 8, width if width > 1 else target().lanes)
 
 
 def tile_rows(width: int) -> int:
     return tile_registers(width) * target().lanes // width
 
 
-def folded(fold: Fold, wide: Value) -> Value:
-    """One register, whose every lane combines a run of the wide vector's lanes."""
-    while (count := wide.ir.type.count) > target().lanes:
+def folded(fold: Fold, wide: Value, lanes: int) -> Value:
+    """So many lanes, each of which combines a run of the wide vector's."""
+    while (count := wide.ir.type.count) > lanes:
         wide = fold.combine(*(wide.shuffle(range(first, count, 2)) for first in (0, 1)))
     return wide
 
@@ -34,6 +35,10 @@ def folded(fold: Fold, wide: Value) -> Value:
 def _registers_of(wide: Value) -> list[Value]:
     lanes = target().lanes
     return [wide.shuffle(range(at, at + lanes)) for at in range(0, wide.ir.type.count, lanes)]
+
+
+def _is_aligned(place: Pointer) -> Value:
+    return place.address & (target().lanes * place.itemsize - 1) == 0
 
 
 class Abreast:
@@ -65,12 +70,16 @@ class Abreast:
     def load(self, place: Pointer, step: Value, mask: Mask) -> Value:
         return join([(place + row * step).load(mask, self.width) for row in self._numbers])
 
-    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask, streamed: bool) -> None:
+    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask) -> None:
         for row, vector in zip(self._numbers, _registers_of(wide)):
-            if streamed:
-                (place + row * step).stream(vector)
-            else:
-                (place + row * step).store(vector, mask)
+            (place + row * step).store(vector, mask)
+
+    def can_stream(self, place: Pointer, step: Value) -> Value:
+        return _is_aligned(place) & _is_aligned(place + step)
+
+    def stream(self, place: Pointer, step: Value, wide: Value) -> None:
+        for row, vector in zip(self._numbers, _registers_of(wide)):
+            (place + row * step).stream(vector)
 
     def real_rows(self, wide: Value) -> list[Value]:
         """The registers, with zeros for the rows that are not there."""
@@ -113,7 +122,7 @@ class Packed:
         pieces = self._pieces(place)
         return join([permute([at.load(there)], self._padding) for at, there in pieces])
 
-    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask, streamed: bool) -> None:
+    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask) -> None:
         for (at, there), vector in zip(self._pieces(place), _registers_of(wide)):
             at.store(permute([vector], self._packing), there)
 
@@ -123,5 +132,48 @@ class Packed:
         return [select(there, vector, 0) for there, vector in zip(real, _registers_of(wide))]
 
 
-def tile_of(length: Value, present: Value, width: int) -> Abreast | Packed:
+class Interleaved:
+    """A lane for each row, where it is the rows that are adjacent, and not their elements."""
+
+    def __init__(self, length: Value, present: Value) -> None:
+        self.width, self.rows = 1, tile_rows(1)
+        self._length, self._present = length, present
+
+    def stops(self) -> Iterator[tuple[Value, Mask]]:
+        return ((at, None) for at in loop(self._length))
+
+    def spread(self, values: Pointer) -> Value:
+        return values.load(lanes=self.rows)
+
+    def load_shared(self, place: Pointer, mask: Mask) -> Value:
+        return splat(place[0], self.rows)
+
+    def _masks(self) -> Iterator[dict[int, Mask]]:
+        """By each register's first row."""
+        for whole in branch(self._present >= self.rows):
+            tops = range(0, self.rows, target().lanes)
+            yield {top: None if whole else lanes_below(self._present - top) for top in tops}
+
+    def load(self, place: Pointer, step: Value, mask: Mask) -> Value:
+        wide = Variable(constant(0, WIDENED.get(place.dtype, place.dtype), self.rows))
+        for masks in self._masks():
+            wide.value = join([(place + top).load(masks[top], target().lanes) for top in masks])
+        return wide.value
+
+    def store(self, place: Pointer, step: Value, wide: Value, mask: Mask) -> None:
+        for masks in self._masks():
+            for top, vector in zip(masks, _registers_of(wide)):
+                (place + top).store(vector, masks[top])
+
+    def can_stream(self, place: Pointer, step: Value) -> Value:
+        return _is_aligned(place) & (self._present >= self.rows)
+
+    def stream(self, place: Pointer, step: Value, wide: Value) -> None:
+        for number, vector in enumerate(_registers_of(wide)):
+            (place + number * target().lanes).stream(vector)
+
+
+def tile_of(length: Value, present: Value, width: int) -> Any:
+    if width == 1:
+        return Interleaved(length, present)
     return Abreast(length, present) if width == target().lanes else Packed(length, present, width)

@@ -1,11 +1,8 @@
 """Softmax, log-softmax and layer normalisation, with their gradients."""
 
 from pathlib import Path
-from typing import Any
 
-from kernelry.planning.group_solver import GroupSolver
 from kernelry.solvers import hookimpl
-from kernelry_normalization import layer_norm, softmax
 
 
 @hookimpl
@@ -14,13 +11,17 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    forward = ["softmax", "log_softmax", "layer_norm"]
+    return forward + [f"{name}_backward" for name in forward]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
-    plans: dict[str, Any] = {
-        "softmax": softmax.forward,
-        "log_softmax": softmax.logarithm,
-        "softmax_backward": softmax.backward,
-        "log_softmax_backward": softmax.backward,
-        "layer_norm": layer_norm.forward,
-        "layer_norm_backward": layer_norm.backward,
-    }
-    return [GroupSolver(f"normalization.{name}", name, plan) for name, plan in plans.items()]
+    from kernelry.planning.group_solver import GroupSolver
+    from kernelry_normalization import layer_norm, softmax
+
+    return [
+        GroupSolver(f"normalization.{primitive}", primitive, plans)
+        for primitive, plans in (softmax.PLANS | layer_norm.PLANS).items()
+    ]

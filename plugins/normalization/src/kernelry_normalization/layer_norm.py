@@ -2,7 +2,7 @@
 
 import attrs
 
-from kernelry.planning.group_solver import Chain, Plan, schedules
+from kernelry.planning.group_solver import Chain, Plan, Planner, schedules
 from kernelry.planning.groups import Groups
 from kernelry.planning.rows import Rows
 from kernelry.planning.schedules import Recipe, best_schedule
@@ -57,7 +57,7 @@ def backward(problem: LayerNormBackward, context: Context) -> dict[str, Plan]:
     plans: dict[str, Plan] = {
         name: Chain((*before, plan)) for name, plan in schedules(rows, recipe, context).items()
     }
-    if "rows" in plans:
+    if "rows" in plans and rows.by_rows:
         plans["rows"] = _in_one_read(problem, _rows(problem, elements, saved), context)
     return plans
 
@@ -85,3 +85,6 @@ def _in_one_read(problem: LayerNormBackward, groups: Groups, context: Context) -
     columns = Groups.of(tensor.shape, (0,), parts, _operands(problem, "dscale", "dbias"))
     recipe = _recipe(problem, "parameter_gradients", 1, from_parts=True)
     return Chain((rows, best_schedule(columns, recipe, context)))
+
+
+PLANS: dict[str, Planner] = {"layer_norm": forward, "layer_norm_backward": backward}

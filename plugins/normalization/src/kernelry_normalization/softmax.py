@@ -1,6 +1,6 @@
 """Plans softmax, its logarithm and their gradients."""
 
-from kernelry.planning.group_solver import Plan, schedules
+from kernelry.planning.group_solver import Plan, Planner, schedules
 from kernelry.planning.groups import Groups
 from kernelry.planning.rows import Rows
 from kernelry.planning.schedules import Recipe, Schedule
@@ -36,3 +36,11 @@ def backward(problem: SoftmaxBackward, context: Context) -> dict[str, Plan]:
     options, cycles = {"logarithmic": problem.logarithmic}, 8 if problem.logarithmic else 3
     recipe = Recipe(f"{_KERNELS}:backward", 2, options, cycles=cycles)
     return schedules(_groups(problem), recipe, context)
+
+
+PLANS: dict[str, Planner] = {
+    "softmax": forward,
+    "log_softmax": logarithm,
+    "softmax_backward": backward,
+    "log_softmax_backward": backward,
+}

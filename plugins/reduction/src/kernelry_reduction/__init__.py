@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_reduction.solvers import SOLVERS
 
 
 @hookimpl
@@ -12,5 +11,12 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["reduce", "prelu_backward"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry_reduction.solvers import SOLVERS
+
     return list(SOLVERS)
