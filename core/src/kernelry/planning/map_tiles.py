@@ -16,7 +16,8 @@ _SHUFFLED_STRIDES = (-1, 2, 3, 4)  # Whole vectors are loaded, and their lanes a
 _FEW = 4  # interleaved rows or columns, for which shuffles beat a square
 _SHORT_VECTORS = 4  # in a row whose ends cost more than joining it to the next
 _JOINED_ELEMENTS = 512
-_SQUARES_DOWN, _SQUARES_ALONG = 16, 4
+_SQUARES = 8  # along each side of a transposed tile
+_CROWDED_STRIDE = 512
 
 _RELAY_CYCLES = {"repeat": 0.5, "weave": 2, "square": 2.5, "transpose": 4, "copy": 2}
 _ROW_CYCLES = 6
@@ -80,8 +81,11 @@ class Tiling:
         if self.joined:
             return min(self.whole(ceil_div(_JOINED_ELEMENTS, columns)), rows), columns
         if self.relays:
-            height = even_block(rows, _SQUARES_DOWN * self.lanes)
-            return self.whole(height), self.whole(even_block(columns, _SQUARES_ALONG * self.lanes))
+            # Tiles are run downwards, which is slow if the result's rows share a few cache sets.
+            crowded = self.rows.strides[self.outer.names[0]] % _CROWDED_STRIDE == 0
+            down, along = (1, _SQUARES**2) if crowded else (_SQUARES, _SQUARES)
+            height = even_block(rows, down * self.lanes)
+            return self.whole(height), self.whole(even_block(columns, along * self.lanes))
         if rows <= _FEW and 1 in self.rows.strides.values():  # These rows share cache lines.
             return rows, min(2 * _JOINED_ELEMENTS, columns)
         width = min(self.whole(even_block(columns, elements)), columns)

@@ -1,7 +1,7 @@
 """Plans an element-wise pass: outputs that are one formula of the inputs at the same place."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -12,7 +12,11 @@ from kernelry.planning.map_tiles import Tiling
 from kernelry.planning.nests import Nest, broadcast_strides
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, private, table
 
-_STREAMED_BYTES = 4 * costs.NEAR_BYTES  # of operands, whose results would leave the caches anyway
+
+def is_streamed(inputs: Iterable[Buffer], outputs: Iterable[Buffer]) -> bool:
+    """Whether results should bypass the caches, which they would soon leave anyway."""
+    read, written = sum(b.tensor.nbytes for b in inputs), sum(b.tensor.span_bytes for b in outputs)
+    return read + written >= 4 * costs.NEAR_BYTES
 
 
 @attrs.frozen
@@ -32,10 +36,6 @@ class Map:
     def _operands(self) -> dict[str, Buffer]:
         return {**self.outputs, **self.inputs}
 
-    @property
-    def _nbytes(self) -> int:
-        return sum(buffer.tensor.nbytes for buffer in self._operands.values())
-
     @functools.cached_property
     def nest(self) -> Nest:
         shape = next(iter(self.outputs.values())).tensor.shape
@@ -54,9 +54,11 @@ class Map:
     def seconds(self, context: Context, dtype: str = "float32") -> float:
         """On one core, for a kernel that computes in that type."""
         tensors = [buffer.tensor for buffer in self._operands.values()]
-        # Where an operand has gaps, each of its runs brings a share of a cache line along.
-        gaps = 32 * self.nest.outer.size
-        moved = sum(min(tensor.span_bytes, tensor.nbytes + gaps) for tensor in tensors)
+        # Where an operand has gaps, each of its runs brings the rest of a cache line along.
+        runs, length = self.nest.outer.size, self.nest.inner.size
+        moved = sum(
+            min(t.span_bytes, t.nbytes + runs * (-length * t.itemsize % 64)) for t in tensors
+        )
         memory = costs.memory_cycles(moved, sum(tensor.span_bytes for tensor in tensors), context)
         return costs.seconds(self._tiling(context, dtype).cycles(self.cycles), memory)
 
@@ -77,7 +79,7 @@ class Map:
             "tiled_shape": (rows.size, columns.size),
             "tile_strides": table([(rows.strides[n], columns.strides[n]) for n in self._operands]),
             "tile_joined": int(tiling.joined),
-            "streaming": int(self._nbytes >= _STREAMED_BYTES),
+            "streaming": int(is_streamed(self.inputs.values(), self.outputs.values())),
         }
         if tiling.joined and tiling.relays:
             arguments["tile_room"] = room = tiling.whole(height) * width + tiling.lanes

@@ -14,6 +14,7 @@ import numpy as np
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div
+from kernelry.planning.maps import is_streamed
 from kernelry.problems import Concat, Shuffle
 from kernelry.solvers import (
     Context,
@@ -124,6 +125,7 @@ class _Picking(abc.ABC):
         slots = next(count for count in (1, 8, 64) if count >= len(members))  # few kernels
         groups = ceil_div(rows.count, rows.period * PERIODS_TOGETHER)
         per_task = ceil_div(groups, costs.task_count(seconds))
+        whole_lines = rows.period * sum(rows.widths) % rows.lanes == 0
         arguments = {
             **{f"x{at}": members[at % len(members)] for at in range(slots)},
             **{
@@ -135,6 +137,7 @@ class _Picking(abc.ABC):
             "rows": rows.count,
             "width": sum(rows.widths),
             "period": rows.period,
+            "streaming": int(whole_lines and is_streamed(members, [buffers["y"]])),
             "rows_per_task": per_task * rows.period * PERIODS_TOGETHER,
         }
         unit = f"int{8 * min(buffers['y'].tensor.itemsize, 4)}"

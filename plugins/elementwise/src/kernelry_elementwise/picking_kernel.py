@@ -1,5 +1,7 @@
 """Makes each vector of the result from lanes of a few windows, as `picking` lists them."""
 
+import functools
+import operator
 from typing import Any
 
 from kernelry.runtime.target import Target
@@ -8,12 +10,15 @@ from kernelry.simd import (
     Pointer,
     Value,
     Variable,
+    branch,
     loop,
     minimum,
     select,
     stack,
     staged,
+    when,
 )
+from kernelry.simd.memory import finish_streaming
 from kernelry.simd.permutes import permute
 from kernelry_elementwise.picking import PERIODS_TOGETHER
 
@@ -31,7 +36,9 @@ def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
             order = places.load()
             return order >= 0, [permute([vector], order) for vector in vectors]
 
-        first = Variable(0)
+        first, starts = Variable(0), [a.y.view(unit) + row * a.width for row in rows]
+        unaligned = functools.reduce(operator.or_, (start.address for start in starts)) & 63
+        streaming = lanes == starts[0].line and (a.streaming != 0) & (unaligned == 0)
         for vector in loop(a.vector_count):
             place, stop = a.vectors[2 * vector], a.vectors[2 * vector + 1]
             results = [Variable(part) for part in picked(first.value)[1]]
@@ -39,8 +46,9 @@ def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
                 taken, parts = picked(window)
                 for result, part in zip(results, parts):
                     result.value = select(taken, part, result.value)
-            for row, result in zip(rows, results):
-                (a.y.view(unit) + row * a.width + place).store(result.value)
+            for streamed in branch(streaming):
+                for start, result in zip(starts, results):
+                    (Pointer.stream if streamed else Pointer.store)(start + place, result.value)
             first.value = stop
 
     @staged
@@ -53,5 +61,7 @@ def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
             # The last period moves back to fit, and writes some of the same values again.
             rows = [minimum(row + at * a.period, stop - a.period) for at in range(PERIODS_TOGETHER)]
             fill_periods(a, members, rows)
+        with when(a.streaming != 0):
+            finish_streaming()
 
     return lambda a, task, thread: fill(a, task)
