@@ -10,10 +10,12 @@ from kernelry.errors import ArgumentTypeError
 from kernelry.ops.call import SolverName, call
 from kernelry.ops.members import NAMES, leading, members
 from kernelry.problems import Concat, Reorder, Shuffle, Tensor
-from kernelry.problems.dtypes import BYTES, name_of
+from kernelry.problems.dtypes import BYTES, FLOATS, check_served, name_of
 from kernelry.problems.reorder import Parameter
 
 _PLAIN = float, int, np.generic, list, tuple
+_WHOLE = *BYTES, "int32"
+_DEQUANTIZING = {"zero_point": "source_zero_point"}
 
 
 def concat(
@@ -101,9 +103,6 @@ def dequantize(
     return call(_pose_dequantize, given, (dtype, axis), solver, out, _DEQUANTIZING)
 
 
-_DEQUANTIZING = {"zero_point": "source_zero_point"}
-
-
 def _needed(scale: Any) -> Any:
     if scale is None:
         raise ArgumentTypeError("scale=None must be a number or an array")
@@ -130,11 +129,14 @@ def _pose_reorder(
 def _pose_quantize(device: str, dtype: Any, axis: int, **arrays: Tensor) -> Reorder:
     found = arrays["zero_point"].dtype if "zero_point" in arrays else None
     dtype = (found if found in BYTES else "uint8") if dtype is None else dtype
+    check_served("quantize", name_of(dtype), _WHOLE)
     return attrs.evolve(_pose_reorder(device, None, dtype, axis, **arrays), divide=True)
 
 
 def _pose_dequantize(device: str, dtype: Any, axis: int, **arrays: Tensor) -> Reorder:
     found = arrays["scale"].dtype
     dtype = (found if found.endswith("float16") else "float32") if dtype is None else dtype
+    check_served("dequantize's x", arrays["x"].dtype, _WHOLE)
+    check_served("dequantize", name_of(dtype), FLOATS)
     renamed = {_DEQUANTIZING.get(name, name): tensor for name, tensor in arrays.items()}
     return _pose_reorder(device, None, dtype, axis, **renamed)
