@@ -13,7 +13,7 @@ from kernelry.planning.costs import ceil_div, even_block
 from kernelry.planning.nests import Loop, Nest, known_stride
 
 _SHUFFLED_STRIDES = (-1, 2, 3, 4)  # Whole vectors are loaded, and their lanes are picked.
-_FEW = 4  # interleaved rows or columns, for which shuffles beat a square
+_FEW = 8  # columns, for which shuffles beat a square
 _SHORT_VECTORS = 4  # in a row whose ends cost more than joining it to the next
 _JOINED_ELEMENTS = 512
 _SQUARES = 8  # along each side of a transposed tile
@@ -86,7 +86,9 @@ class Tiling:
             down, along = (1, _SQUARES**2) if crowded else (_SQUARES, _SQUARES)
             height = even_block(rows, down * self.lanes)
             return self.whole(height), self.whole(even_block(columns, along * self.lanes))
-        if rows <= _FEW and 1 in self.rows.strides.values():  # These rows share cache lines.
+        if (
+            rows <= max(_SHUFFLED_STRIDES) and 1 in self.rows.strides.values()
+        ):  # These rows share cache lines.
             return rows, min(2 * _JOINED_ELEMENTS, columns)
         width = min(self.whole(even_block(columns, elements)), columns)
         return even_block(rows, elements // width), width

@@ -27,13 +27,10 @@ def binary(target: Target, *, kind: str, activation: str | None, walk: Walk) -> 
 
 def total(target: Target, *, walk: Walk) -> KernelFunction:
     def add(**members: Value) -> Value:
-        return functools.reduce(operator.add, map(members.get, sorted(members, key=_number)))
+        names = (f"x{at}" for at in range(len(members)))
+        return functools.reduce(operator.add, (members[name] for name in names))
 
     return map_kernel(add, walk)
-
-
-def _number(member: str) -> int:
-    return int(member.removeprefix("x"))
 
 
 def prelu(target: Target, *, walk: Walk) -> KernelFunction:

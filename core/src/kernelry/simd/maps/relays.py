@@ -23,6 +23,16 @@ def _counts(left: Value) -> Iterator[Value | None]:
         yield None if whole else left
 
 
+def _woven(vectors: list[Value]) -> list[Value]:
+    """A lane of each in turn. Halving takes fewer shuffles than picking from all at once."""
+    count, lanes = len(vectors), target().lanes
+    if count > 2 and count % 2 == 0:
+        pairs = zip(_woven(vectors[::2]), _woven(vectors[1::2]))
+        return [vector for pair in pairs for vector in _woven(list(pair))]
+    places = [at % count * lanes + at // count for at in range(count * lanes)]
+    return [pick_lanes(vectors, places[at * lanes :][:lanes]) for at in range(count)]
+
+
 @attrs.frozen(eq=False)
 class Relay:
     source: Plane
@@ -56,12 +66,8 @@ class Relay:
 
     def weave(self, columns: int) -> None:
         """For so few columns that a square would be mostly empty."""
-        lanes = target().lanes
-        places = [at % columns * lanes + at // columns for at in range(columns * lanes)]
-        for row in loop(0, self.rows, lanes):
-            vectors = self._down(row, range(columns))
-            woven = (pick_lanes(vectors, places[at * lanes :][:lanes]) for at in range(columns))
-            (self.buffer + row * columns).store_all(woven)
+        for row in loop(0, self.rows, target().lanes):
+            (self.buffer + row * columns).store_all(_woven(self._down(row, range(columns))))
 
     def square(self, row: Value | int, pitch: Value | int) -> None:
         """Transposes the first columns of a vector's worth of rows."""
