@@ -22,6 +22,7 @@ def test_loops_are_merged_in_the_first_operands_order():
         "binary a=3x100003 b=3x100003",
         "binary a=5x300x7x7 b=300x1x1",
         "binary a=4x3x90x91 b=4x3x1x1 layout=NHWC",
+        "binary a=20001x3 b=20001x3 a_strides=4x1",
         "binary a=20001x9 b=20001x1",
         "binary a=2x150x301 b=2x150x301 b_strides=45150x1x150",
         "binary a=49x512 b=49x512 b_strides=1x49",

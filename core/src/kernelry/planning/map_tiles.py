@@ -19,9 +19,9 @@ _JOINED_ELEMENTS = 512
 _SQUARES = 8  # along each side of a transposed tile
 _CROWDED_STRIDE = 512
 
-_RELAY_CYCLES = {"repeat": 0.5, "weave": 2, "square": 2.5, "transpose": 4, "copy": 2}
+_RELAY_CYCLES = {"repeat": 0.5, "weave": 1, "square": 2.5, "transpose": 4, "copy": 2}
 _ROW_CYCLES = 6
-_TILE_CYCLES = 20
+_TILE_CYCLES = 30
 
 
 @attrs.frozen
@@ -114,7 +114,8 @@ class Tiling:
         for relay in self.relays.values():
             partial = relay in ("square", "transpose", "copy")  # These handle each row by itself.
             count = self.whole(rows) * (columns if partial else self.columns.size) / self.lanes
-            plane += _RELAY_CYCLES[relay] * count
+            shuffles = self.columns.size / 2 if relay == "weave" else 0
+            plane += (_RELAY_CYCLES[relay] + shuffles) * count
         if not self.joined and (not self.relays or min(rows, self.columns.size) < self.lanes):
             plane += _ROW_CYCLES * rows * (columns / self.lanes if self.relays else 1)
         return plane * self.outer.size

@@ -16,7 +16,7 @@ from kernelry.solvers import Buffer, Context, Kernel, NativeStep, private, table
 def is_streamed(inputs: Iterable[Buffer], outputs: Iterable[Buffer]) -> bool:
     """Whether results should bypass the caches, which they would soon leave anyway."""
     read, written = sum(b.tensor.nbytes for b in inputs), sum(b.tensor.span_bytes for b in outputs)
-    return read + written >= 4 * costs.NEAR_BYTES
+    return read + written >= costs.STREAMED_BYTES
 
 
 @attrs.frozen

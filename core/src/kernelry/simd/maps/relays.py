@@ -14,7 +14,7 @@ from kernelry.simd.maps.operands import Plane
 from kernelry.simd.memory import Pointer, zeros
 from kernelry.simd.nests import pick_lanes
 from kernelry.simd.transpose import transpose
-from kernelry.simd.values import Value, minimum
+from kernelry.simd.values import Value, maximum, minimum
 
 
 def _counts(left: Value) -> Iterator[Value | None]:
@@ -48,19 +48,21 @@ class Relay:
                 vector.value = Plane(self.source.at(0, column).start + row, 0, 1).load(count)
         return [vector.value for vector in vectors]
 
-    def copy(self, stride: int | None) -> None:
-        """Row by row, for any strides."""
+    def copy(self, stride: int | None, left: Value | int = 0) -> None:
+        """A vector of each row, from the column `left` on, for any strides."""
         source = self.source if stride is None else attrs.evolve(self.source, along=stride)
         for row in loop(self.rows):
-            for column in loop(0, self.columns, target().lanes):
-                for count in [None] if stride == 0 else _counts(self.columns - column):
-                    vector = source.at(row, column).load(count)
-                    (self.buffer + row * self.columns + column).store(vector)
+            # Reading on into the next rows is quicker than a mask.
+            further = maximum((self.rows - 1 - row) * source.down, 0) if stride == 1 else 0
+            for count in [None] if stride == 0 else _counts(self.columns - left + further):
+                (self.buffer + row * self.columns + left).store(source.at(row, left).load(count))
 
     def repeat(self, stride: int | None) -> None:
         """For rows that are all the same. As many of them as a vector has lanes fill vectors."""
         lanes = target().lanes
-        attrs.evolve(self, rows=minimum(self.rows, lanes)).copy(stride)
+        first_rows = attrs.evolve(self, rows=minimum(self.rows, lanes))
+        for done in loop(0, self.columns, lanes):  # From the right, where the vectors spill.
+            first_rows.copy(stride, (self.columns - 1) // lanes * lanes - done)
         for at in loop(lanes * self.columns, self.rows * self.columns, lanes):
             (self.buffer + at).store((self.buffer + (at - lanes * self.columns)).load())
 
