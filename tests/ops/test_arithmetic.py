@@ -111,8 +111,7 @@ def test_bad_arguments_are_named(call, error, message):
 
 
 @pytest.mark.parametrize("lay_out", [np.asarray, channels_last])
-def test_values_agree_with_torch(lay_out):
-    torch = pytest.importorskip("torch")
+def test_values_agree_with_torch(torch, lay_out):
     x, slope = torch.from_numpy(lay_out(normal(2, 5, 6, 7))), torch.from_numpy(normal(5))
     assert torch.equal(kr.prelu(x, slope), torch.nn.functional.prelu(x, slope))
     assert torch.equal(kr.binary(1, x, "sub"), 1 - x)

@@ -159,8 +159,7 @@ def test_the_text_is_read_back(text):
     assert str(problem) == text
 
 
-def test_values_agree_with_torch():
-    torch = pytest.importorskip("torch")
+def test_values_agree_with_torch(torch):
     x = torch.from_numpy(channels_last(normal(2, 12, 5, 7)))
     assert torch.equal(kr.shuffle(x, 3), torch.nn.functional.channel_shuffle(x, 3))
     assert torch.equal(kr.concat([x, x[:, :5]], 1), torch.cat([x, x[:, :5]], 1))

@@ -25,7 +25,8 @@ class Copy(Operation):
         def draw(tensor: Tensor) -> np.ndarray:
             if tensor.dtype in dtypes.FLOATS:
                 return normal(tensor, random, spread)
-            return random.integers(-100, 100, tensor.shape).astype(tensor.dtype)
+            low = 0 if tensor.dtype.startswith("u") else -100
+            return random.integers(low, 100, tensor.shape).astype(tensor.dtype)
 
         return {name: draw(tensor) for name, tensor in self.inputs.items()}
 

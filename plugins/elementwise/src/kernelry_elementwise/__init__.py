@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_elementwise import picking, solvers
 
 
 @hookimpl
@@ -12,7 +11,14 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["binary", "sum", "prelu", "concat", "shuffle", "reorder"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry_elementwise import picking, solvers
+
     return [
         solvers.BinarySolver(),
         solvers.SumSolver(),
