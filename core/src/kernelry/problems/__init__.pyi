@@ -1,6 +1,8 @@
 from .arithmetic import Binary, Sum
 from .base import Problem
-from .batch_norm import BatchNorm, BatchNormBackward, BatchNormTrain, FoldBatchNorm
+from .batch_norm import BatchNorm
+from .batch_norm_folding import FoldBatchNorm
+from .batch_norm_training import BatchNormBackward, BatchNormTrain
 from .conv import ConvProblem
 from .conv_gradients import ConvBackwardBias, ConvBackwardData, ConvBackwardWeights, ConvTranspose
 from .copies import Concat, Shuffle
