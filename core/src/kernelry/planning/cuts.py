@@ -106,7 +106,7 @@ class Cut:
     def tile_rows(self) -> int:
         """Those in progress at once. More would evict each other where they are pages apart."""
         if not self.by_rows:
-            return 4
+            return 4 if self.width <= _JOINED_COLUMNS else 2
         return 4 if self.width <= 2 * LANES else 2 if self.width <= 16 * LANES else 1
 
     @property

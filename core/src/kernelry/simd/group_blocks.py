@@ -20,6 +20,8 @@ Place = dict[str, Pointer]
 Steps = Mapping[str, Value | int]
 Readers = dict[str, Callable[[], Value]]
 
+_AHEAD = 256  # groups
+
 
 def moved(place: Place, steps: Steps, count: Value | int) -> Place:
     return {name: at + count * steps[name] for name, at in place.items()}
@@ -98,7 +100,11 @@ class Block:
             }
             readers |= vectors_at(self.kept(), at, lanes)
             scope = Scope(self.a, readers, self._combined(stage, at) if stage else {})
-            for name, value in formula(scope).items():
+            results = formula(scope)
+            for name in self._per_group:  # The hardware does not run ahead of masked accesses.
+                if name in results or name in scope.names_read:
+                    (place[name] + _AHEAD * steps[name]).prefetch()
+            for name, value in results.items():
                 if name in self._per_group:
                     store_along(place[name], steps[name], value, count)
                 elif name in self._kept:

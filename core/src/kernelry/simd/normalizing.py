@@ -27,9 +27,9 @@ def moments(then: Callable[[Scope, Value, Value], Mapping[str, Value]]) -> Pass:
         return {"distances": distance, "squares": distance * distance}
 
     def conclude(group: Scope) -> Mapping[str, Value]:
-        count = group.count.to("float64")
-        distance = group.distances / count
-        variance = maximum(group.squares * (1 / count) - distance * distance, 0)
+        share = 1 / group.count.to("float64")
+        distance = group.distances * share
+        variance = maximum(group.squares * share - distance * distance, 0)
         return then(group, group.pivot + distance, variance)
 
     return Pass(each, {"distances": WIDE_SUM, "squares": WIDE_SUM}, conclude)
