@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_activation.solvers import OnePass
 
 
 @hookimpl
@@ -12,7 +11,14 @@ def get_manifest() -> Path:
 
 
 @hookimpl
-def get_solvers() -> list[OnePass]:
+def get_primitives() -> list[str]:
+    return ["activation", "activation_backward"]
+
+
+@hookimpl
+def get_solvers() -> list[object]:
+    from kernelry_activation.solvers import OnePass
+
     return [
         OnePass("activation.packed", "activation", packed=True),
         OnePass("activation.strided", "activation", packed=False),

@@ -6,11 +6,12 @@ import re
 from kernelry import ArgumentError
 from kernelry.problems import Problem
 from kernelry.solvers import Notation, hookimpl
-from kernelry_benchdnn.descriptors import KEY, read_descriptor
 
 
 def read_line(line: str) -> list[Problem] | None:
     """A line of a benchdnn file: descriptors with spaces between them, and perhaps a comment."""
+    from kernelry_benchdnn.descriptors import KEY, read_descriptor
+
     tokens = list(itertools.takewhile(lambda token: not token.startswith("#"), line.split()))
     if not tokens or not re.match(rf"--[a-z]|{KEY}[0-9]|eps\.?[0-9]", tokens[0].lower()):
         return None

@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_direct.channelwise.solvers import Channelwise, ChannelwiseBackwardData
-from kernelry_direct.channelwise.weights import ChannelwiseBackwardWeights
-from kernelry_direct.planar.solvers import Planar, PlanarBackwardWeights
-from kernelry_direct.stem import Stem
 
 
 @hookimpl
@@ -16,7 +11,18 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["conv", "conv_backward_weights", "conv_backward_data"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry.planning.backward_data import BackwardData
+    from kernelry_direct.channelwise.solvers import Channelwise, ChannelwiseBackwardData
+    from kernelry_direct.channelwise.weights import ChannelwiseBackwardWeights
+    from kernelry_direct.planar.solvers import Planar, PlanarBackwardWeights
+    from kernelry_direct.stem import Stem
+
     return [
         Channelwise(),
         Stem(),

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_fft.solvers import BACKWARD_WEIGHTS, FORWARD
 
 
 @hookimpl
@@ -13,5 +11,13 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["conv", "conv_backward_data", "conv_backward_weights"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry.planning.backward_data import BackwardData
+    from kernelry_fft.solvers import BACKWARD_WEIGHTS, FORWARD
+
     return [FORWARD, BackwardData(FORWARD), BACKWARD_WEIGHTS]

@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_implicit_gemm.indirect import Indirect
-from kernelry_implicit_gemm.weights import IndirectBackwardWeights
-from kernelry_implicit_gemm.word_solvers import Amx, Dot, Pairs
-from kernelry_implicit_gemm.words_backward import WordsBackwardData
 
 
 @hookimpl
@@ -16,6 +11,17 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["conv", "conv_backward_weights", "conv_backward_data"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry.planning.backward_data import BackwardData
+    from kernelry_implicit_gemm.indirect import Indirect
+    from kernelry_implicit_gemm.weights import IndirectBackwardWeights
+    from kernelry_implicit_gemm.word_solvers import Amx, Dot, Pairs
+    from kernelry_implicit_gemm.words_backward import WordsBackwardData
+
     indirect = [Indirect(), BackwardData(Indirect()), IndirectBackwardWeights()]
     return [*indirect, Pairs(), Dot(), Amx(), WordsBackwardData(Dot()), WordsBackwardData(Amx())]

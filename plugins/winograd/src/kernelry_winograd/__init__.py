@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from kernelry.planning.backward_data import BackwardData
 from kernelry.solvers import hookimpl
-from kernelry_winograd.fused import Fused
-from kernelry_winograd.gradient import Gradient
-from kernelry_winograd.multipass import Multipass
-from kernelry_winograd.solver import Winograd
 
 
 @hookimpl
@@ -16,6 +11,17 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["conv", "conv_backward_data", "conv_backward_weights"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry.planning.backward_data import BackwardData
+    from kernelry_winograd.fused import Fused
+    from kernelry_winograd.gradient import Gradient
+    from kernelry_winograd.multipass import Multipass
+    from kernelry_winograd.solver import Winograd
+
     forward = [Winograd("fused", Fused), Winograd("multipass", Multipass)]
     return [*forward, *map(BackwardData, forward), Winograd("fused_backward_weights", Gradient)]
