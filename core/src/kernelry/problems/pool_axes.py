@@ -97,7 +97,8 @@ def spread_evenly(dy: np.ndarray, axes: Sequence[PoolAxis]) -> np.ndarray:
     for axis in reversed(axes):
         dx = np.zeros((*dy.shape[:-1], axis.size + 1))  # The spare place takes the taps at -1.
         for outputs, at in _positions(axis):
-            np.add.at(dx, (..., at), (dy[..., outputs] / axis.divisors(outputs))[..., None])
+            shares = dy[..., outputs] / axis.divisors(outputs)
+            np.add.at(dx.T, at.T, shares.T)
         dy = _rotated(dx[..., :-1])
     return dy
 

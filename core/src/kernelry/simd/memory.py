@@ -224,3 +224,13 @@ def finish_streaming() -> None:
     """On x86, other threads may otherwise see streamed stores later than those that follow."""
     if target().is_x86:
         call_named("llvm.x86.sse.sfence", ir.VoidType())
+
+
+def opaque(pointer: Pointer) -> Pointer:
+    """The same address, at no cost, but LLVM forgets how it was made.
+
+    Otherwise it keeps a counter for every address that is derived from this one, in every loop
+    around it. That can take longer than a short inner loop does.
+    """
+    at = builder().bitcast(pointer.ir, BYTES)
+    return Pointer(call_named("llvm.strip.invariant.group.p0", BYTES, at), pointer.dtype)

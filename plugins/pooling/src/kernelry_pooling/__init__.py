@@ -3,11 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_pooling.channels import Channels
-from kernelry_pooling.composed import Global, GlobalBackward, Transposed
-from kernelry_pooling.rows import Rows
-from kernelry_pooling.scatter import Scatter
-from kernelry_pooling.windows import Windows
 
 
 @hookimpl
@@ -16,7 +11,18 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["pool", "pool_backward"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry_pooling.channels import Channels
+    from kernelry_pooling.composed import Global, GlobalBackward, Transposed
+    from kernelry_pooling.rows import Rows
+    from kernelry_pooling.scatter import Scatter
+    from kernelry_pooling.windows import Windows
+
     kinds = {"channels": Channels, "rows": Rows, "windows": Windows, "transposed": Transposed}
     both_ways = [
         kind(f"pooling.{name}{direction}", f"pool{direction}")

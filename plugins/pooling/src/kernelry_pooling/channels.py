@@ -6,18 +6,10 @@ import attrs
 
 from kernelry.planning.costs import ceil_div
 from kernelry.solvers import Context, Refusal, Solution, Verdict, hookimpl, private
-from kernelry_pooling.sweep import (
-    DEPTH,
-    HEIGHT,
-    IMAGES,
-    PLANES,
-    TOGETHER,
-    WIDTH,
-    AnyPooling,
-    Sweep,
-)
+from kernelry_pooling.boxes import Boxes
+from kernelry_pooling.sweep import DEPTH, HEIGHT, IMAGES, PLANES, TOGETHER, WIDTH, AnyPooling, Sweep
 
-_LINE_ELEMENTS = 6 << 10
+_OUTER = HEIGHT, DEPTH, IMAGES
 
 
 @attrs.frozen
@@ -61,17 +53,14 @@ class Channels:
     ) -> Solution:
         sweep, seconds = Sweep.of(problem), self.estimate_seconds(problem, context, config)
         lanes, width, options = sweep.lanes(context), sweep.axes[-1], attrs.asdict(config)
-        least = {PLANES: TOGETHER * lanes}
         if not config.separable:
-            blocks = sweep.blocks(seconds, least, (PLANES, WIDTH, HEIGHT, DEPTH, IMAGES))
-            return sweep.solution("channels", options, blocks, seconds)
+            boxes = Boxes.of(sweep, seconds, (PLANES, WIDTH, *_OUTER), TOGETHER * lanes)
+            return boxes.solution("channels", options)
         # Neighbouring tasks fold some columns twice, so each takes many.
-        order = WIDTH, PLANES, HEIGHT, DEPTH, IMAGES
-        blocks = sweep.blocks(seconds, least, order, pixels=4 * width.most)
-        columns = width.reach(blocks[WIDTH])
-        pitch = ceil_div(blocks[PLANES], lanes) * lanes
-        line = private("line", columns * pitch, sweep.dtype)
-        return sweep.solution("channels", options, blocks, seconds, line=line, line_pitch=pitch)
+        boxes = Boxes.of(sweep, seconds, (WIDTH, PLANES, *_OUTER), TOGETHER * lanes, 4 * width.most)
+        pitch = ceil_div(boxes.blocks[PLANES], lanes) * lanes
+        line = private("line", width.reach(boxes.blocks[WIDTH]) * pitch, sweep.dtype)
+        return boxes.solution("channels", options, line=line, line_pitch=pitch)
 
 
 def _configs(sweep: Sweep) -> Iterator[ChannelsConfig]:
@@ -85,7 +74,10 @@ def _configs(sweep: Sweep) -> Iterator[ChannelsConfig]:
 def _cycles(sweep: Sweep, context: Context, config: ChannelsConfig) -> float:
     width, rows = sweep.axes[-1], sweep.source_rows
     whole, rest = divmod(sweep.planes, sweep.lanes(context))
-    vectors, bundles = whole + (rest > 0), whole // 4 + ceil_div(whole % 4 + (rest > 0), 2)
+    vectors, bundles = (
+        whole + (rest > 0),
+        whole // TOGETHER + ceil_div(whole % TOGETHER + (rest > 0), 2),
+    )
 
     def pixel(rows: float, columns: float) -> float:
         tap = bundles * max(sweep.tap_cycles(vectors / bundles, rows * columns), 2)

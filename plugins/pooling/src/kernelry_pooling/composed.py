@@ -9,6 +9,7 @@ import attrs
 from kernelry.planning.nests import broadcast_strides
 from kernelry.problems import Pool, PoolBackward, Problem, Reduce, Reorder, Tensor
 from kernelry.problems.reorder import Parameter
+from kernelry.problems.tensor import channels_last_order
 from kernelry.solvers import (
     Buffer,
     Context,
@@ -110,9 +111,10 @@ class Transposed(_Composed):
         return Refusal("needs an array that is not dense in the layout of the first, got none")
 
     def parts(self, problem: AnyPooling) -> list[Part]:
-        given, last, odd = operands(problem), _is_last(problem), _odd(problem)
+        given, odd = operands(problem), _odd(problem)
+        order = channels_last_order(problem.rank) if _is_last(problem) else ()
         kept = {name: tensor for name, tensor in problem.operands.items() if name not in odd}
-        dense = attrs.evolve(problem, layout="NHWC" if last else "NCHW", strides=()).laid_out(kept)
+        dense = attrs.evolve(problem, layout=order, strides=()).laid_out(kept)
         copies = {
             n: attrs.evolve(shared(n, t.size, t.dtype), tensor=t)
             for n, t in dense.operands.items()

@@ -8,17 +8,8 @@ import numpy as np
 
 from kernelry.planning.costs import ceil_div
 from kernelry.solvers import Buffer, Context, Refusal, Solution, Verdict, hookimpl, table
-from kernelry_pooling.sweep import (
-    DEPTH,
-    HEIGHT,
-    IMAGES,
-    NAMES,
-    PLANES,
-    TOGETHER,
-    WIDTH,
-    AnyPooling,
-    Sweep,
-)
+from kernelry_pooling.boxes import Boxes
+from kernelry_pooling.sweep import HEIGHT, NAMES, PLANES, TOGETHER, WIDTH, AnyPooling, Sweep
 from kernelry_pooling.taps import Taps
 
 
@@ -68,7 +59,7 @@ class _Plan:
         return sweep.images * sweep.rows * ceil_div(self.width.results, self.pixels(config)) * piece
 
     def tables(self, width: Taps, pixels: int) -> dict[str, Buffer]:
-        """For each piece, its first column of sources and the most taps of a lane. For each lane,
+        """For each piece, its first element of sources and the most taps of a lane. For each lane,
         where its first tap is in the vectors, its taps, the column that indices start from (that
         tap's, or for a gradient its own) and its divisor."""
         pixel, channel = np.divmod(np.arange(self.lanes), self.channels)
@@ -128,17 +119,15 @@ class Rows:
     def get_solution(self, problem: AnyPooling, context: Context, config: RowsConfig) -> Solution:
         plan, seconds = _Plan.of(problem, context), self.estimate_seconds(problem, context, config)
         sweep, width, pixels = plan.sweep, plan.width, plan.pixels(config)
-        order = WIDTH, HEIGHT, DEPTH, PLANES, IMAGES
-        blocks = sweep.blocks(seconds, {PLANES: TOGETHER}, order, pixels)
+        boxes = Boxes.of(sweep, seconds, pixels=pixels)
         length = width.results * plan.channels
         written = [sweep.strides[NAMES[name]] for name in problem.outputs]
-        joined = blocks[WIDTH] == width.results and all(s[HEIGHT] == length for s in written)
-        return sweep.solution(
+        adjoining = all(strides[HEIGHT] == length for strides in written)
+        joined = adjoining and boxes.blocks[WIDTH] == width.results
+        return boxes.solution(
             "rows",
             attrs.asdict(config),
-            blocks,
-            seconds,
-            **plan.tables(width.shortened(blocks[WIDTH])[0], pixels),
+            **plan.tables(boxes.width, pixels),
             pixels=pixels,
             channels=plan.channels,
             row_length=width.sources * plan.channels,

@@ -26,9 +26,12 @@ from kernelry.solvers import (
 from kernelry_pooling.sweep import Sweep
 from kernelry_pooling.taps import Taps
 
-# Elements of dx in a task. Few stay in L1 from their clearing to their last addition.
-_FEW_ELEMENTS, _MOST_SUMS, _MOST_ELEMENTS = 6 << 10, 192 << 10, 1 << 20
-_WHOLE_ELEMENTS = 128 << 10
+# Elements of dx in a task.
+_FEW_ELEMENTS = 6 << 10  # stay in L1 from their clearing to their last addition
+_WHOLE_ELEMENTS = 128 << 10  # of a plane that is not worth cutting into bands
+_MOST_SUMS = 192 << 10  # in workspace
+_MOST_ELEMENTS = 1 << 20
+
 _OVERLAPS_PER_BAND = 8
 _MANY_CHANNELS = 8  # Fewer would make a poor innermost loop.
 
@@ -85,11 +88,11 @@ class _Plan:
     @property
     def band(self) -> int:
         """The pixels of a task. A window that reaches into two bands is read for both."""
+        if self.pixels * self.channels <= _WHOLE_ELEMENTS:
+            return self.pixels
         outer, line, stride = self.outer, self.line, self.stride
         least = stride * max(_OVERLAPS_PER_BAND * (outer.reach(1) - 1), 1)
         lines = ceil_div(max(_FEW_ELEMENTS // (line * self.channels), least), stride) * stride
-        if self.pixels * self.channels <= _WHOLE_ELEMENTS:
-            return self.pixels
         most = max((_MOST_SUMS if self.rounds else _MOST_ELEMENTS) // self.channels, 1)
         whole_lines = most // line * line or (most if self.rounds else line)
         return min(lines * line, whole_lines, self.pixels)
@@ -112,18 +115,12 @@ class _Plan:
             for axis, size in enumerate(problem.y)
         )
         if self.channels > 1:
-            return (
-                Nest.merged(strides, [images, *spatial]),
-                channels,
-                self.channels >= _MANY_CHANNELS,
-            )
+            nest = Nest.merged(strides, [images, *spatial])
+            return nest, channels, self.channels >= _MANY_CHANNELS
         nest = Nest.merged(strides, [images, channels, *spatial])
+        # The nest divides for each of its runs, which is too often for small planes.
         if self.band == self.pixels and math.prod(problem.y[2:]) > 1:
-            return (
-                nest.outer,
-                nest.inner,
-                True,
-            )  # The nest divides for each run, and these are short.
+            return nest.outer, nest.inner, True
         return nest, Loop(1, channels.strides), False
 
     def windows(self) -> dict[str, Any]:
@@ -132,13 +129,12 @@ class _Plan:
         outside, inside = (nest.inner, extra) if is_inside else (extra, nest.inner)
         steps, starts = nest.size // self.planes, np.arange(0, self.pixels, self.band)
         lasts = np.minimum(starts + self.band, self.pixels) - 1
-        ends = np.stack(
-            [outer.hull(starts // self.line)[0], outer.hull(lasts // self.line)[1]], axis=1
-        )
+        first, stop = outer.hull(starts // self.line)[0], outer.hull(lasts // self.line)[1]
+        ends = np.stack([first, stop], axis=1) * (steps // outer.sources)
         return {
             "nest": nest.table(),
             "plane_steps": steps,
-            "ends": table(ends * (steps // outer.sources) if len(ends) > 1 else [0, steps]),
+            "ends": table(ends if len(ends) > 1 else [0, steps]),
             "extra": extra.size,
             "extra_inside": int(is_inside),
             "outer_strides": tuple(outside.strides.values()),

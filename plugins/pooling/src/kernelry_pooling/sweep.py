@@ -1,29 +1,16 @@
-"""What the plans of all solvers that gather have in common: five axes, cut into tasks.
-
-The axes are images, planes, depth, height and width. `kernels.tasks` is the other half.
-"""
+"""A pooling of either direction, along five axes: images, planes, depth, height and width."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Self
 
 import attrs
-import numpy as np
 
 from kernelry.planning import costs
-from kernelry.planning.costs import ceil_div, even_block
 from kernelry.problems import Pool, PoolBackward, Tensor
 from kernelry.problems.pool_axes import PoolAxis
 from kernelry.problems.tensor import Shape
-from kernelry.solvers import (
-    Buffer,
-    Context,
-    Kernel,
-    NativeStep,
-    Solution,
-    operands,
-    table,
-)
+from kernelry.solvers import Context
 from kernelry_pooling.taps import Taps
 
 IMAGES, PLANES, DEPTH, HEIGHT, WIDTH = range(5)
@@ -36,9 +23,6 @@ AnyPooling = Pool | PoolBackward
 NAMES = {"x": "source", "dy": "source", "y": "result", "dx": "result", "indices": "indices"}
 _SINGLE = PoolAxis(1, 1, 1)
 _MOST_FLOAT32_TERMS = 256  # Added one by one, more could drift by over 1e-5.
-_MOST_COLUMNS = 2048  # in a task, since a table spells out a few tasks' worth
-_TASK_CYCLES = 10_000, 60_000
-_TASKS = 256
 
 # For one tap of one vector: among many that are independent, and if it waits for the one before.
 _TAP_CYCLES = {
@@ -49,11 +33,6 @@ _TAP_CYCLES = {
     "route": (3.2, 3),
 }
 _TAPS_IN_FLIGHT = 32
-
-
-def task_cycles(cycles: float) -> float:
-    """For work of so many in all: short enough to keep many cores busy, long enough to pay."""
-    return min(max(cycles / _TASKS, _TASK_CYCLES[0]), _TASK_CYCLES[1])
 
 
 @attrs.frozen
@@ -130,6 +109,10 @@ class Sweep:
         return costs.cpu_of(context).target.computing_in(self.dtype).lanes
 
     @property
+    def is_deep(self) -> bool:
+        return not _is_single(self.axes[0].axis)
+
+    @property
     def rows(self) -> int:
         """Of results, in one plane."""
         return self.axes[0].results * self.axes[1].results
@@ -146,63 +129,6 @@ class Sweep:
 
     def seconds(self, context: Context, cycles: float) -> float:
         return costs.streaming_seconds(self.problem, context, cycles)
-
-    def blocks(
-        self, seconds: float, least: Mapping[int, int], order: Sequence[int], pixels: int = 1
-    ) -> list[int]:
-        """A task's share of each axis. Shares start at `least`, or 1, and grow in this order by
-        multiples of it. Along the width they are multiples of `pixels`."""
-        counts, width = self.sizes("result"), self.axes[-1]
-        units = [least.get(axis, 1) for axis in range(5)]
-        is_long = width.results > _MOST_COLUMNS and width.period * 16 < width.results
-        units[WIDTH] = math.lcm(pixels, width.period if is_long else 1)
-        cycles = seconds / costs.CYCLE
-        budget = math.prod(counts) * task_cycles(cycles) / cycles
-        blocks = list(map(min, units, counts))
-        for axis in order:
-            most = int(budget * blocks[axis] / math.prod(blocks))
-            most = max(min(most, _MOST_COLUMNS) if axis == WIDTH else most, blocks[axis])
-            blocks[axis] = even_block(ceil_div(counts[axis], units[axis]), most // units[axis])
-            blocks[axis] = min(blocks[axis] * units[axis], counts[axis])
-        return blocks
-
-    def solution(
-        self,
-        kernel: str,
-        options: Mapping[str, Any],
-        blocks: Sequence[int],
-        seconds: float,
-        **more: Any,
-    ) -> Solution:
-        """`more` are further arguments, which may replace the usual ones."""
-        *outer, width = self.axes
-        width, repeats = width.shortened(blocks[WIDTH])
-        counts = self.sizes("result")
-        splits = tuple(map(ceil_div, counts, blocks))
-        arguments: dict[str, Any] = {
-            **{NAMES[name]: buffer for name, buffer in operands(self.problem).items()},
-            **{f"{name}_strides": strides for name, strides in self.strides.items()},
-            "counts": counts,
-            "blocks": tuple(blocks),
-            "splits": splits,
-            "repeats": attrs.astuple(repeats),
-            "steps": tuple(taps.step for taps in self.axes),
-            "plane": tuple(taps.axis.size for taps in self.axes),
-        }
-        for name, taps in zip(("depth", "height", "width"), (*outer, width)):
-            arguments[f"{name}_spans"] = _spans(taps)
-            if self.job == "spread":  # Zeros follow, for the vectors that reach beyond the end.
-                arguments[f"{name}_weights"] = table(np.pad(taps.weights(), (0, 32)), self.dtype)
-        factory = f"kernelry_pooling.kernels.{kernel}:{kernel}_kernel"
-        code = Kernel(
-            factory, {"job": self.job, "deep": not _is_single(outer[0].axis), **options}, self.dtype
-        )
-        return Solution([NativeStep(code, arguments | more, math.prod(splits), seconds)])
-
-
-def _spans(taps: Taps) -> Buffer:
-    results = np.arange(taps.results)
-    return table(np.stack([*taps.spans(results), taps.divisors(results)], axis=1))
 
 
 def is_global(axis: PoolAxis) -> bool:

@@ -4,16 +4,8 @@ import attrs
 
 from kernelry.problems import PoolBackward
 from kernelry.solvers import Context, Solution, Verdict, hookimpl, require
-from kernelry_pooling.sweep import (
-    DEPTH,
-    HEIGHT,
-    IMAGES,
-    PLANES,
-    TOGETHER,
-    WIDTH,
-    AnyPooling,
-    Sweep,
-)
+from kernelry_pooling.boxes import Boxes
+from kernelry_pooling.sweep import TOGETHER, WIDTH, AnyPooling, Sweep
 
 
 @attrs.frozen
@@ -42,8 +34,7 @@ class Windows:
     def get_solution(self, problem: AnyPooling, context: Context) -> Solution:
         sweep = Sweep.of(problem).with_images_as_planes()
         seconds = self.estimate_seconds(problem, context)
-        blocks = sweep.blocks(seconds, {PLANES: TOGETHER}, (WIDTH, HEIGHT, DEPTH, PLANES, IMAGES))
-        return sweep.solution("windows", {"adjacent": _is_adjacent(sweep)}, blocks, seconds)
+        return Boxes.of(sweep, seconds).solution("windows", {"adjacent": _is_adjacent(sweep)})
 
 
 def _is_adjacent(sweep: Sweep) -> bool:

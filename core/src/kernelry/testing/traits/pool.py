@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from kernelry.errors import ArgumentError
-from kernelry.problems import Pool, PoolBackward, Problem
+from kernelry.problems import Pool, PoolBackward, Problem, Tensor
 from kernelry.testing.traits import ARRAYS, FLAG, Draw, for_axes, operation, pick, shape_of
 
 PRIMITIVES = "pool", "pool_backward"
@@ -26,6 +28,7 @@ TRAITS: dict[str, Draw] = ARRAYS | {
     "dilation": for_axes(pick((4, [1]), (1, [2, 2, 3, 6])), 0.7),
     "padding": for_axes(pick((5, [(0, 0), (1, 1)]), (3, _UNEVEN), (1, [(9, 0), (6, 20)])), 0.7),
     "ceil_mode": FLAG,
+    "cropped": pick((2, [False]), (1, [True])),
     "count_include_pad": FLAG,
 }
 
@@ -47,5 +50,13 @@ def build(traits: Mapping[str, Any], primitive: str, device: str) -> Problem | N
         problem = operation(Pool if primitive == "pool" else PoolBackward, traits, device, **fields)
     except ArgumentError:  # The window is larger than the input.
         return None
+    if traits["cropped"]:
+        problem = problem.laid_out({name: _cropped(t) for name, t in problem.operands.items()})
     taps = math.prod(problem.y) * sum(axis.most_taps for axis in problem.axes)
     return problem if taps <= _MOST_TAPS else None
+
+
+def _cropped(tensor: Tensor) -> Tensor:
+    """As part of a larger array. Such gaps are common, and need no kernels of their own."""
+    larger = Tensor.ordered(tuple(size + 1 for size in tensor.shape), tensor.dtype, tensor.order)
+    return attrs.evolve(tensor, strides=larger.strides)

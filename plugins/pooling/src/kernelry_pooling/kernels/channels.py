@@ -16,12 +16,16 @@ from kernelry.simd import (
     loop_while,
     minimum,
     staged,
+    target,
     when,
 )
-from kernelry.simd.emitter import target
-from kernelry.simd.memory import Mask, lanes_below
+from kernelry.simd.memory import Mask, lanes_below, opaque
 from kernelry_pooling.kernels.folds import JOBS, Fold
-from kernelry_pooling.kernels.tasks import Position, Row, Span, Task, load, opaque, prefetch
+from kernelry_pooling.kernels.tasks import Position, Row, Span, Task, load, prefetch
+from kernelry_pooling.sweep import TOGETHER
+
+_GRADIENTS = {"spread": ["source"], "route": ["source", "indices"]}
+"""What each reads."""
 
 
 @attrs.frozen(eq=False)
@@ -43,9 +47,9 @@ class _Bundle:
 def _bundles(first: Value, stop: Value) -> Iterator[_Bundle]:
     """A loop over some channels."""
     start, lanes = Variable(first), target().lanes
-    for _ in loop_while(lambda: start.value + 4 * lanes <= stop):
-        yield _Bundle(start.value, range(0, 4 * lanes, lanes))
-        start.value += 4 * lanes
+    for _ in loop_while(lambda: start.value + TOGETHER * lanes <= stop):
+        yield _Bundle(start.value, range(0, TOGETHER * lanes, lanes))
+        start.value += TOGETHER * lanes
     for _ in loop_while(lambda: start.value + lanes < stop):  # The two may overlap.
         yield _Bundle(start.value, (0, minimum(stop - start.value - lanes, lanes)))
         start.value += 2 * lanes
@@ -56,9 +60,9 @@ def _bundles(first: Value, stop: Value) -> Iterator[_Bundle]:
 
 def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) -> KernelFunction:
     """If `separable`, the rows of a window are first folded into a line, which all windows read."""
-    new_fold, backward = JOBS[job], job in ("spread", "route")
+    new_fold = JOBS[job]
 
-    def in_line(a: Any, task: Task, w: Value) -> Pointer:
+    def in_line(a: Any, task: Task, w: Position) -> Pointer:
         """Where channel 0 of that column would be."""
         return a.line + ((w - task.width(task.columns[0]).first) * a.line_pitch - task.planes[0])
 
@@ -85,14 +89,14 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
         task: Task, n: Value, row: Row, here: Value, width: Span, bundle: _Bundle, folds: list[Fold]
     ) -> None:
         # A gradient meets each source many times, and for the first time as a last tap.
-        for name in ("source", "indices")[: 1 + (job == "route")] if backward else ():
+        for name in _GRADIENTS.get(job, ()):
             last = task.pixel(name, n, row.depth.last, row.height.last, width.last)
             for source in bundle.within(last):
                 prefetch(source)
         for d, h, outer in row.taps():
             for w, inner in width.taps():
                 sources = bundle.within(task.pixel("source", n, d, h, w))
-                for source in () if backward else sources:
+                for source in () if job in _GRADIENTS else sources:
                     prefetch(source)
                 values = [load(source, bundle.mask) * (outer * inner) for source in sources]
                 named: Sequence[Mask] = [None] * len(values)
@@ -107,15 +111,13 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
             fill_line(a, task, n, row)
             line, pitch = opaque(in_line(a, task, 0)), a.line_pitch
         for column in loop(*task.columns):
-            width = task.width(column)
+            width, here = task.width(column), task.index(row.d, row.h, column)
             for bundle in _bundles(*task.planes):
                 folds = [new_fold(task.first_index(row, width)) for _ in bundle.offsets]
                 if separable:
                     from_line(line, pitch, width, bundle, folds)
                 else:
-                    from_source(
-                        task, n, row, task.index(row.d, row.h, column), width, bundle, folds
-                    )
+                    from_source(task, n, row, here, width, bundle, folds)
                 results = [fold.results(row.divisor(width)) for fold in folds]
                 for name in results[0]:
                     places = bundle.within(task.pixel(name, n, row.d, row.h, column))

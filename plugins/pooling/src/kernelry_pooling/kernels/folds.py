@@ -2,8 +2,7 @@
 
 import math
 
-from kernelry.simd import Value, Variable, constant, maximum, select, splat
-from kernelry.simd.emitter import target
+from kernelry.simd import Value, Variable, constant, maximum, select, splat, target
 from kernelry.simd.memory import Mask
 
 

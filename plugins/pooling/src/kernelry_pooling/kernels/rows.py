@@ -21,12 +21,13 @@ from kernelry.simd import (
     minimum,
     select,
     staged,
+    target,
 )
-from kernelry.simd.emitter import target
 from kernelry.simd.memory import Mask, lanes_below
 from kernelry.simd.permutes import permute
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
 from kernelry_pooling.kernels.tasks import Planes, Row, Task, load, peeled, prefetch
+from kernelry_pooling.sweep import TOGETHER
 
 
 def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> KernelFunction:
@@ -35,7 +36,7 @@ def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> Kernel
         task = Task(a, number, deep)
         pieces = _Pieces(a, task, job, vectors)
         for image in loop(*task.images):
-            for planes in task.several_planes(image, 4):
+            for planes in task.several_planes(image, TOGETHER):
                 for row in task.rows():
                     pieces.pool_row(planes, row)
 
@@ -45,12 +46,15 @@ def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> Kernel
 class _Piece:
     """The results of one vector, as the plan's tables describe them."""
 
-    def __init__(self, entry: Pointer, lanes: Pointer) -> None:
-        self.start, self.taps = entry[0], entry[1]
-        self.places, self.counts, self.columns, self.divisors = lanes.load_all(4)
+    def __init__(self, entries: Pointer, tables: Pointer, number: Value) -> None:
+        self.start, self.taps = entries[2 * number], entries[2 * number + 1]
+        own = tables + 4 * tables.lanes * number
+        self.places, self.counts, self.columns, self.divisors = own.load_all(4)
 
 
 class _Pieces:
+    """Cuts a task's rows into pieces, and pools each."""
+
     def __init__(self, a: Any, task: Task, job: str, vectors: int) -> None:
         self._task, self._job, self._lanes = task, job, target().lanes
         self._offsets = range(0, vectors * self._lanes, self._lanes)
@@ -68,11 +72,7 @@ class _Pieces:
         # Spare lanes may land on results that this task has yet to write.
         end = stop + (task.heights[1] - 1 - row.h) * self._joined_length
         for at in loop(first, stop, self._length):
-            entry, lanes = (
-                self._entries + 2 * number.value,
-                self._tables + 4 * self._lanes * number.value,
-            )
-            piece = _Piece(entry, lanes)
+            piece = _Piece(self._entries, self._tables, number.value)
             folds = (self._route if self._job == "route" else self._fold)(planes, row, piece)
             divisor = row.divisor() * piece.divisors.to(target().dtype)
             results = [fold.results(divisor) for fold in folds]
@@ -87,7 +87,7 @@ class _Pieces:
         self, planes: Planes, row: Row, piece: _Piece
     ) -> Iterator[tuple[Value, Value, dict[str, list[list[Value]]]]]:
         """A loop over the rows of sources: the index at which each starts, its weight, and for
-        each plane the vectors of each operand."""
+        each operand the vectors of each plane."""
         start = piece.start + self._task.source_shift * self._channels
         # Lanes beyond the row are never picked, so only the end of an array calls for masks.
         lasts = {

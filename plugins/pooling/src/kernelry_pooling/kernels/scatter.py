@@ -15,9 +15,9 @@ from kernelry.simd import (
     staged,
     when,
 )
-from kernelry.simd.memory import zeros
+from kernelry.simd.memory import opaque, zeros
 from kernelry.simd.nests import load_along, offsets, store_along
-from kernelry_pooling.kernels.tasks import opaque, prefetch, vectors_of
+from kernelry_pooling.kernels.tasks import prefetch, vectors_of
 
 _TOGETHER = 4
 _SIGN = -(2**63)

@@ -1,4 +1,4 @@
-"""Finds a task's results and their taps, from the arguments that `Sweep.solution` gives."""
+"""Finds a task's results and their taps, from the arguments that `Boxes.solution` gives."""
 
 import math
 from collections.abc import Iterator
@@ -6,18 +6,8 @@ from typing import Any
 
 import attrs
 
-from kernelry.simd import (
-    Pointer,
-    Value,
-    constant,
-    loop,
-    maximum,
-    minimum,
-    select,
-    when,
-)
-from kernelry.simd.emitter import builder, call_named, target
-from kernelry.simd.memory import BYTES, Mask
+from kernelry.simd import Pointer, Value, constant, loop, maximum, minimum, select, target, when
+from kernelry.simd.memory import Mask, opaque
 
 Position = Value | int
 
@@ -26,16 +16,6 @@ _LINES_AHEAD = 32
 
 def load(source: Pointer, mask: Mask = None) -> Value:
     return source.load(mask, target().lanes).to(target().dtype)
-
-
-def opaque(pointer: Pointer) -> Pointer:
-    """The same address, at no cost, but LLVM forgets how it was made.
-
-    Otherwise it keeps a counter for every address that is derived from this one, in every loop
-    around it, which takes longer than the few taps of a window do.
-    """
-    at = builder().bitcast(pointer.ir, BYTES)
-    return Pointer(call_named("llvm.strip.invariant.group.p0", BYTES, at), pointer.dtype)
 
 
 def prefetch(reached: Pointer, lanes: int | None = None) -> None:
@@ -165,8 +145,9 @@ class Task:
             yield Planes(self, image, plane, gap, 1)
 
     def rows(self) -> Iterator[Row]:
+        one = constant(1)
         for d in loop(*self.depths) if self._deep else [0]:
-            depth = self._span(0, d) if self._deep else Span(*map(constant, (0, 1, 1, 1)))
+            depth = self._span(0, d) if self._deep else Span(constant(0), one, one, one)
             for h in loop(*self.heights):
                 yield Row(d, h, depth, self._span(1, h))
 

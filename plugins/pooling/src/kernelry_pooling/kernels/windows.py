@@ -8,6 +8,7 @@ from kernelry.simd.memory import lanes_below
 from kernelry.simd.nests import load_along
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
 from kernelry_pooling.kernels.tasks import Planes, Row, Span, Task, prefetch, vectors_of
+from kernelry_pooling.sweep import TOGETHER
 
 
 def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> KernelFunction:
@@ -53,7 +54,7 @@ def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> K
     def pool_box(a: Any, number: Value) -> None:
         task = Task(a, number, deep)
         for n in loop(*task.images):
-            for planes in task.several_planes(n, 4 if adjacent else 1):
+            for planes in task.several_planes(n, TOGETHER if adjacent else 1):
                 for row in task.rows():
                     pool_row(task, planes, row)
 
