@@ -91,6 +91,12 @@ def test_values_and_gradients_are_those_of_torch(torch):
     torch.testing.assert_close(gradients, torch.autograd.grad(theirs[0], leaves, dy))
 
 
+def test_there_is_room_to_measure_very_many_tiny_rows():
+    x = np.ones((1 << 20, 1), "f2")
+    dx, dscale, dbias = kr.layer_norm_backward(x, x / 1024)
+    assert (dx.any(), dscale, dbias) == (False, 0, 1024)
+
+
 def test_an_empty_batch_has_gradients_of_zero():
     x = normal(0, 4)
     assert kr.layer_norm(x).shape == (0, 4)

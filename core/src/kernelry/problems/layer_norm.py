@@ -116,6 +116,11 @@ class LayerNormBackward(OverLastAxes):
     def dense_outputs(self) -> dict[str, Tensor]:
         return {"dx": self.tensor(self.x)} | self._parameters(dscale=True, dbias=True)
 
+    @property
+    def partial_bytes(self) -> int:
+        """Room for statistics that were not saved. Beside very short rows they are not small."""
+        return 0 if self.statistics else 16 * math.prod(self.x[: self.axis])
+
     def _gradients(self, inputs: Arrays, magnitudes: bool = False) -> dict[str, np.ndarray]:
         """With `magnitudes`, no term cancels another."""
         known = inputs if self.statistics else self._measure(inputs["x"])
