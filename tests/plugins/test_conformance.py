@@ -14,6 +14,8 @@ EFFORTS = {
     "implicit_gemm.dot_backward": Effort(problems=50, cases=2, kernels=4),
     "fft": Effort(problems=30, cases=2, kernels=3),
     "activation": Effort(problems=150, cases=2, kernels=8),
+    ("normalization", "reduction"): Effort(problems=80, cases=1, kernels=3),
+    "pooling.transposed": Effort(problems=120, cases=1, kernels=12),
     "matmul": Effort(problems=60, cases=2, kernels=3),
     "winograd": Effort(problems=90, cases=1, kernels=5),
     ("naive", "direct", "gemm", "implicit_gemm"): Effort(cases=3, kernels=8),

@@ -52,7 +52,6 @@ def test_the_default_choices_run_with_avx2_alone(python):
     code = """
         import kernelry as kr
         from convolving import assert_close, channels_last, normal, reference
-        from kernelry.runtime.natives import FREE, KEY
 from kernelry.runtime.target import current_target
 
         assert current_target().lanes == 8

@@ -12,7 +12,7 @@ from kernelry.simd.folds import SUM, Fold, Formula, Pass, Scope
 from kernelry.simd.group_blocks import Access
 from kernelry.simd.memory import Mask, Pointer, stack
 from kernelry.simd.nests import join, load_along, store_along
-from kernelry.simd.row_tiles import folded, tile_of, tile_registers
+from kernelry.simd.row_layouts import folded, tile_of, tile_registers
 from kernelry.simd.values import Value, select
 
 

@@ -19,7 +19,7 @@ from kernelry.simd.groups import grouped
 from kernelry.simd.memory import finish_streaming, zeros
 from kernelry.simd.nests import offsets
 from kernelry.simd.row_batches import Batch, Walk
-from kernelry.simd.row_tiles import tile_rows
+from kernelry.simd.row_layouts import tile_rows
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
 

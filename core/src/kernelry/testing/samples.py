@@ -73,7 +73,7 @@ def _with_outlier(
     array = ordinary[name].copy()
     at = tuple(random.integers(array.shape).tolist())
     others = np.delete(array.astype(np.float64), np.ravel_multi_index(at, array.shape))
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         array[at] = factor * abs(others).mean() * random.choice([-1, 1])
     inputs = {**ordinary, name: problem.inputs[name].holding(array)}
     expected, yardstick = problem.reference(inputs), problem.yardstick(inputs)
