@@ -17,6 +17,8 @@ _JOINED_COLUMNS = 256
 _JOINED_HEIGHT = 32  # of joined rows, which repays preparing their columns
 _BLOCK_BYTES = 24 << 10
 _STREAK_BYTES = 4 << 10  # of consecutive memory, from which on prefetching keeps up
+_LONG_STREAK_BYTES = 32 << 10
+_LONG_ROW = 256  # elements, which repay folding the lanes after each row
 _PART_ELEMENTS = 128  # of a group, so that its partial totals are small beside them
 _MOST_TASKS = 128  # that groups are split for
 
@@ -42,11 +44,19 @@ class Cut:
     def by_rows(self) -> bool:
         return self.groups.by_rows and self.spread == 1
 
+    @property
+    def _in_order(self) -> bool:
+        """Whether to follow memory, one long row after another: nothing need stay in a cache."""
+        groups = self.groups
+        long = groups.along.size > _LONG_ROW
+        return long and not self.room and groups.lie_without_gaps(groups.across, groups.along)
+
     @cached_property
     def block(self) -> int:
         """The groups in one."""
         groups = self.groups
-        streak = ceil_div(_STREAK_BYTES, groups.along.size * groups.main.itemsize)
+        streak_bytes = _LONG_STREAK_BYTES if self._in_order else _STREAK_BYTES
+        streak = ceil_div(streak_bytes, groups.along.size * groups.main.itemsize)
         wanted = max(_BLOCK_BYTES // groups.group_bytes, streak if groups.rows.loops else 1)
         if self.room:
             wanted = min(wanted, max(self.room // groups.group_bytes, streak // 16))
@@ -107,12 +117,13 @@ class Cut:
         """Those in progress at once. More would evict each other where they are pages apart."""
         if not self.by_rows:
             return 4 if self.width <= _JOINED_COLUMNS else 2
-        return 4 if self.width <= 2 * LANES else 2 if self.width <= 16 * LANES else 1
+        return 4 if self.width <= 2 * LANES else 2 if self.width <= _LONG_ROW else 1
 
     @property
     def ahead(self) -> Loop:
         """How far to prefetch, and along what: to the next tile, unless that is long in coming."""
         groups, itemsize = self.groups, self.groups.main.itemsize
-        if groups.rows.loops and groups.along.size * itemsize <= 8 * _STREAK_BYTES:
+        near = groups.along.size * itemsize <= _LONG_STREAK_BYTES
+        if groups.rows.loops and near and not self._in_order:
             return attrs.evolve(groups.rows.inner, size=self.tile_rows * self.repeats)
         return attrs.evolve(groups.lanes, size=_STREAK_BYTES // 2 // itemsize)
