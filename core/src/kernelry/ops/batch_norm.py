@@ -100,7 +100,8 @@ def _dtype(tensors: dict[str, Tensor], *names: str) -> str | None:
     return next((tensors[name].dtype for name in names if name in tensors), None)
 
 
-def _fields(eps: float, mode: str, activation: str | None, **tensors: Tensor) -> dict[str, Any]:
+def _fields(options: tuple[Any, ...], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    eps, mode, activation = options
     return {
         "x": tensors["x"].shape,
         "eps": eps,
@@ -114,19 +115,19 @@ def _fields(eps: float, mode: str, activation: str | None, **tensors: Tensor) ->
 
 
 def _pose_inference(device: str, *options: Any, **tensors: Tensor) -> BatchNorm:
-    return BatchNorm.on(tensors["x"], device, **_fields(*options, **tensors))
+    return BatchNorm.on(tensors["x"], device, **_fields(options, tensors))
 
 
 def _pose_training(device: str, *options: Any, **tensors: Tensor) -> BatchNormTrain:
     running = {name: name in tensors for name in ("running_mean", "running_var")}
-    fields = _fields(*options[:-1], **tensors) | running
+    fields = _fields(options[:-1], tensors) | running
     return BatchNormTrain.on(tensors["x"], device, momentum=options[-1], **fields)
 
 
 def _pose_backward(device: str, *options: Any, **tensors: Tensor) -> BatchNormBackward:
     if len(saved := tensors.keys() & {"mean", "inv_std"}) == 1:
         raise ArgumentError(f"{saved.pop()} is given alone; pass both mean and inv_std, or neither")
-    fields = _fields(*options, **tensors)
+    fields = _fields(options, tensors)
     return BatchNormBackward.on(tensors["x"], device, recompute=not saved, **fields)
 
 

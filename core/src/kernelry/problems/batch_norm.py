@@ -92,7 +92,7 @@ class OverBatch(Normalizing):
         return self.x, self.parameter_shape, self.x
 
     def fields(self) -> dict[str, str]:
-        return {"x": ""} | super().fields()
+        return {"x": ""} | super().fields()  # The shape leads the text.
 
     def _vectors(self, dtype: str | None, **present: bool) -> dict[str, Tensor]:
         """Operands with a value for each mean. Their axes lie in the same order as those of x."""

@@ -34,7 +34,7 @@ class FoldBatchNorm(Normalizing):
         return super().checked()
 
     def fields(self) -> dict[str, str]:
-        return {"w": ""} | super().fields()
+        return {"w": ""} | super().fields()  # The shape leads the text.
 
     def dense_inputs(self) -> dict[str, Tensor]:
         dtypes = dict.fromkeys(("mean", "var"), self.statistics_dtype)

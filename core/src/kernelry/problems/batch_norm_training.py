@@ -55,7 +55,11 @@ class BatchNormTrain(OverBatch):
 
     def gradients(self) -> list[Problem]:
         shared = {field.name: getattr(self, field.name) for field in attrs.fields(OverBatch)}
-        own = {"bias": self.bias and bool(self.activation), "statistics_dtype": None, "strides": ()}
+        own: dict[str, Any] = {
+            "bias": self.bias and bool(self.activation),
+            "statistics_dtype": None,
+            "strides": (),
+        }
         return [BatchNormBackward(**shared | own)]
 
 

@@ -118,4 +118,4 @@ class Formulas:
     """Like a pass's `then`, before the first."""
 
     def __init__(self, *passes: Pass, start: Formula = _nothing) -> None:
-        self.__attrs_init__(passes, start)  # type: ignore[attr-defined]
+        self.__attrs_init__(passes, start)

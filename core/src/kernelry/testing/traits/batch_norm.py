@@ -4,13 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernelry.errors import ArgumentError, ArgumentTypeError
-from kernelry.problems import BatchNorm, BatchNormBackward, BatchNormTrain, FoldBatchNorm, Problem
+from kernelry.problems import (
+    BatchNorm,
+    BatchNormBackward,
+    BatchNormTrain,
+    FoldBatchNorm,
+    Operation,
+    Problem,
+)
 from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.batch_norm import MODES
 from kernelry.testing.traits import ARRAYS, FLAG, operation, pick, shape_of
 
 _OVER_BATCH = "mode", "activation"
-_FIELDS = {
+_FIELDS: dict[type[Operation], tuple[str, ...]] = {
     BatchNorm: (*_OVER_BATCH, "statistics_dtype"),
     BatchNormTrain: (*_OVER_BATCH, "statistics_dtype", "running_mean", "running_var", "momentum"),
     BatchNormBackward: (*_OVER_BATCH, "recompute"),
