@@ -7,10 +7,9 @@ from kernelry.simd import KernelFunction, Pointer, Tile, Value, fma, loop, minim
 from kernelry.simd.dots import dot
 from kernelry.simd.memory import Mask, lanes_below
 from kernelry_matmul.blocks_kernel import product_kernel
-from kernelry_matmul.pieces_kernel import Block, Method, Strip, columns_of
+from kernelry_matmul.pieces_kernel import Block, Method, Strip, columns_of, merge, turns_of
 from kernelry_matmul.views_kernel import copy_matrix, dense, view
 
-_SUMS_IN_FLIGHT = 4
 _FETCHED = 2  # of the next columns, by each tile of several rows: the memory would idle otherwise
 
 
@@ -34,7 +33,7 @@ def dots_kernel(
     target: Target, *, height: int, width: int, word: str | None, **options: Any
 ) -> KernelFunction:
     step = target.lanes * (2 if word else 1)
-    turns = max(_SUMS_IN_FLIGHT // (height * width), 1)
+    turns = turns_of(height * width)
 
     def load(at: Pointer, mask: Mask) -> Value:
         return at.view("int16").load(mask).view("int32") if word else at.load(mask)
@@ -61,10 +60,8 @@ def dots_kernel(
                 add(tile, lefts, rights, k + turn * step, None)
         for k in loop(whole, depth, step):
             add(tiles[0], lefts, rights, k, lanes_below(depth - k, step))
-        return [
-            _totals([sum((s.value for s in rest), first.value) for first, *rest in zip(*row)])
-            for row in zip(*(tile.sums for tile in tiles))
-        ]
+        merge(tiles[0], tiles[1:])
+        return [_totals([total.value for total in row]) for row in tiles[0].sums]
 
     def multiply(a: Any, block: Block, strip: Strip) -> None:
         columns, right = columns_of(a, block.panel, block.stop), view(a, "right", block.right)

@@ -51,8 +51,8 @@ def _widths(p: Product, packs: bool, target: Target) -> list[int]:
     """The likeliest first. A row or two need a wide tile, if they stream the right side."""
     vectors, best = ceil_div(p.columns, target.lanes), target.registers // 8
     widths = sorted(tiles.tile_widths(target), key=lambda width: abs(width - best))
-    widths = [2 * best] * (p.rows <= 2 and not packs) + widths
-    return [width for width in widths if width <= vectors and _covers(vectors, width)]
+    widths = [2 * best] * (p.rows <= 2 and not packs) + [w for w in widths if w <= vectors]
+    return [width for width in widths if _covers(vectors, width)]
 
 
 def _height(rows: int, vectors: int, target: Target) -> int:
@@ -64,7 +64,7 @@ def _height(rows: int, vectors: int, target: Target) -> int:
 
 def _is_cached(p: Product, context: Context) -> bool:
     """Whether all of a right matrix stays in a core's own cache."""
-    return p.depth * abs(p["right"].down) * p.itemsize <= cpu_of(context).l2_bytes // 2
+    return p.depth * abs(p["right"].down) * p.itemsize <= cpu_of(context).l2_bytes // 4
 
 
 def _depth_in_place(p: Product, context: Context) -> int:

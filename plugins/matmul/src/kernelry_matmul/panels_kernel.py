@@ -16,8 +16,10 @@ from kernelry_matmul.pieces_kernel import (
     Strip,
     column_of,
     copy_strip,
+    merge,
     packed_panel,
     padded_depth,
+    turns_of,
 )
 
 _PANELS_AHEAD = 2
@@ -82,9 +84,10 @@ def in_place_kernel(
     """Reads the right side where it is. If it is `ragged`, its rows end within a vector."""
     # A lower or narrower tile has no time to spare for it, and keeps the memory busy anyway.
     prefetches = height > 2 and vectors > 2
+    turns = turns_of(vectors) if height <= 2 else 1
 
     def multiply(a: Any, block: Block, strip: Strip) -> None:
-        first, pitch = column_of(a, block.panel), a.right_steps[0]
+        first, pitch, stride = column_of(a, block.panel), a.right_steps[0], strip.left.across
         for panel in loop(block.panel, block.stop):
             column = column_of(a, panel) - first
             right, columns = block.right + column, a.columns - first - column
@@ -98,11 +101,15 @@ def in_place_kernel(
                             later = (_PANELS_AHEAD * width + at) * right.lanes
                             (right + k * pitch + later).prefetch()
 
-                    tile = Tile(len(rows), width)
+                    tile, *others = tiles = [Tile(len(rows), width) for _ in range(turns)]
                     tail = lanes_below(columns - (width - 1) * right.lanes) if ragged else None
-                    tile.add_products(
-                        lefts, right, block.depth, ahead, pitch, stride=strip.left.across, tail=tail
-                    )
+                    rest = block.depth % turns if others else block.depth
+                    tile.add_products(lefts, right, rest, ahead, pitch, stride=stride, tail=tail)
+                    for k in loop(rest, block.depth, turns) if others else ():
+                        for turn, each in enumerate(tiles):
+                            factors = [left + (k + turn) * stride for left in lefts]
+                            each.add_product(factors, right + (k + turn) * pitch, tail)
+                    merge(tile, others)
                     _settle(tile, strip, rows, column, columns)
 
     return product_kernel(Method(multiply), **options)

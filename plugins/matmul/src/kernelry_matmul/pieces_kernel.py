@@ -1,10 +1,12 @@
 """The pieces that the shared loops hand to a solver's own code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from kernelry.simd import Pointer, Value, minimum
+from kernelry.simd import Pointer, Tile, Value, minimum
 from kernelry_matmul.views_kernel import View, copy_matrix, view
+
+_SUMS_IN_FLIGHT = 4
 
 
 class Block(NamedTuple):
@@ -51,6 +53,18 @@ class Method(NamedTuple):
 
     copy_strip: Callable[[Any, Pointer, Value, Value], None] = copy_strip
     """Likewise, with the argument `strip`."""
+
+
+def turns_of(sums: int) -> int:
+    """A tile with so few sums would wait for each product, so several such tiles take turns."""
+    return max(_SUMS_IN_FLIGHT // sums, 1)
+
+
+def merge(tile: Tile, others: Sequence[Tile]) -> None:
+    for other in others:
+        for totals, parts in zip(tile.sums, other.sums):
+            for total, part in zip(totals, parts):
+                total.value += part.value
 
 
 def column_of(a: Any, panel: Value) -> Value:
