@@ -15,6 +15,9 @@ from kernelry.runtime.workspace import HUGE_PAGE, round_up
 WORTH_RECYCLING = 8 << 20
 _MOST_KEPT = 512 << 20
 
+_MOST_HELD = 64 << 20
+"""The system may take the rest when it is short of memory, at a price of 15 % of their next use."""
+
 _spare: list[mmap.mmap] = []  # No lock: a result can die anywhere, also inside these functions.
 
 
@@ -34,14 +37,18 @@ def _claim(block: mmap.mmap) -> bool:
     return True
 
 
+def _spare_bytes() -> int:
+    return sum(map(len, _spare[:]))
+
+
 def _trim(most: int) -> None:
     with contextlib.suppress(IndexError):
-        while sum(map(len, _spare[:])) > most:
+        while _spare_bytes() > most:
             _spare.pop(0)
 
 
 def _new(size: int) -> mmap.mmap:
-    _trim(sum(map(len, _spare[:])) - size)  # So the peak is no higher than without spare blocks.
+    _trim(_spare_bytes() - size)  # So the peak is no higher than without spare blocks.
     try:
         block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     except OSError as error:
@@ -52,7 +59,8 @@ def _new(size: int) -> mmap.mmap:
 
 def _keep(block: mmap.mmap) -> None:
     if len(block) <= _MOST_KEPT:
-        _advise(block, "MADV_FREE")  # The system may take it whenever it is short of memory.
+        if _spare_bytes() + len(block) > _MOST_HELD:
+            _advise(block, "MADV_FREE")
         _spare.append(block)
         _trim(_MOST_KEPT)
 
