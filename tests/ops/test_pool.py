@@ -147,6 +147,7 @@ def test_gradients_of_adaptive_windows(name, size):
         ("avg", (1, 64, 112, 112), 3, {"stride": 2, "padding": 1, "count_include_pad": False}),
         ("avg", (1, 5, 100_000), 7, {"stride": 3, "padding": 3, "ceil_mode": True}),
         ("avg", (2, 17, 6, 9, 10), (2, 3, 4), {"stride": (1, 2, 3), "ceil_mode": True}),
+        ("avg", (1, 2, 200_000), 30_000, {"stride": 25_000, "padding": 700}),
         ("adaptive_max", (2, 33, 13, 50), (7, None), {}),
         ("adaptive_avg", (2, 33, 13, 50), (20, 7), {}),
     ],

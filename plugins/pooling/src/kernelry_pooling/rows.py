@@ -10,7 +10,7 @@ from kernelry.planning.costs import ceil_div
 from kernelry.solvers import Buffer, Context, Refusal, Solution, Verdict, hookimpl, table
 from kernelry_pooling.boxes import Boxes
 from kernelry_pooling.sweep import HEIGHT, NAMES, PLANES, TOGETHER, WIDTH, AnyPooling, Sweep
-from kernelry_pooling.taps import Taps
+from kernelry_pooling.taps import Excerpt, Taps
 
 
 @attrs.frozen
@@ -58,17 +58,18 @@ class _Plan:
         piece = sweep.planes * each + bundles * (10 + rows + columns)
         return sweep.images * sweep.rows * ceil_div(self.width.results, self.pixels(config)) * piece
 
-    def tables(self, width: Taps, pixels: int) -> dict[str, Buffer]:
+    def tables(self, excerpt: Excerpt, pixels: int) -> dict[str, Buffer]:
         """For each piece, its first element of sources and the most taps of a lane. For each lane,
         where its first tap is in the vectors, its taps, the column that indices start from (that
         tap's, or for a gradient its own) and its divisor."""
         pixel, channel = np.divmod(np.arange(self.lanes), self.channels)
-        results = np.arange(0, width.results, pixels)[:, None] + np.minimum(pixel, pixels - 1)
-        results = np.minimum(results, width.results - 1)
+        width, length = excerpt.taps, len(excerpt.results)
+        own = np.arange(0, length, pixels)[:, None] + np.minimum(pixel, pixels - 1)
+        results = excerpt.results[np.minimum(own, length - 1)]
         first, count = width.spans(results)
         start = first.min(axis=1, where=count > 0, initial=width.sources - 1)
         places = (first - start[:, None]) * self.channels + channel
-        columns = results if self.sweep.job == "route" else first
+        columns = own if self.sweep.job == "route" else first
         lanes = np.stack([places, count, columns, width.divisors(results)], axis=1)
         tables = {
             "pieces": table(np.stack([start * self.channels, count.max(axis=1)], axis=1)),

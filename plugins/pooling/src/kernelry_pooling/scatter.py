@@ -183,6 +183,7 @@ class Scatter:
         steps = windows["inner_strides"]
         options = {
             "steps": steps if steps == (1, 1, int(plan.channels > 1)) else None,
+            "overlaps": plan.overlaps,
             "shared": bands > 1 and (plan.overlaps or plan.visits > 1),
         }
         kernel = Kernel(

@@ -1,24 +1,12 @@
 """Along one axis, which sources each result is made of. Both directions are described alike."""
 
 import math
-from typing import Self
 
 import attrs
 import numpy as np
 
 from kernelry.planning.costs import ceil_div
 from kernelry.problems.pool_axes import PoolAxis
-
-
-@attrs.frozen
-class Repeats:
-    """`count` blocks of results are left out of a table, as they equal the one numbered `block`."""
-
-    block: int = 0
-    count: int = 0
-
-    shift: int = 0
-    """From one block's sources to the next's."""
 
 
 @attrs.frozen
@@ -103,15 +91,37 @@ class Taps:
         """After how many results the pattern of their sources recurs."""
         return self.axis.stride if self.backward else 1
 
-    def shortened(self, block: int) -> tuple[Self, Repeats]:
-        """Without most blocks of results that are far from both ends, so that tables stay small."""
-        axis = self.axis
-        if not axis.window or block % self.period:
-            return self, Repeats()
-        windows = block // self.period
+    def excerpt(self, block: int) -> "Excerpt":
+        """Leaves out the blocks of results that are like the one before, so tables stay small."""
+        numbers = np.arange(ceil_div(self.results, block))
+        if self.axis.window and not block % self.period:
+            return self._without_recurring(numbers, block)
+        starts, kept = numbers * block, np.ones(len(numbers), bool)
+        if self.backward and self.axis.dilation == 1:  # Long stretches lie in the same windows.
+            before, last = self.hull(starts[:-1]), self.hull(starts[1:] + block - 1)
+            kept[1:] = np.not_equal(before, last).any(axis=0)
+        results = (starts[kept, None] + np.arange(block)).ravel()
+        skipped = np.cumsum(~kept)
+        return Excerpt(self, results[results < self.results], np.outer(skipped, (block, 0)))
+
+    def _without_recurring(self, numbers: np.ndarray, block: int) -> "Excerpt":
+        """Far from both ends, each block is the one before it, moved on."""
+        axis, windows = self.axis, block // self.period
         positions = windows * axis.stride
         margin = ceil_div(2 * self._extent + sum(axis.padding) + axis.stride, positions)
         count = max(min(axis.outputs // windows, axis.size // positions) - 2 * margin - 1, 0)
         size, outputs = axis.size - count * positions, axis.outputs - count * windows
         shorter = attrs.evolve(self, axis=attrs.evolve(axis, size=size, outputs=outputs))
-        return shorter, Repeats(margin, count, windows if self.backward else positions)
+        skipped, step = np.clip(numbers - margin, 0, count), windows if self.backward else positions
+        return Excerpt(shorter, np.arange(shorter.results), np.outer(skipped, (block, step)))
+
+
+@attrs.frozen(eq=False)
+class Excerpt:
+    """The results that tables spell out, of an axis that may be shorter than the real one."""
+
+    taps: Taps
+    results: np.ndarray
+
+    shifts: np.ndarray
+    """For each real block, how far its results and its sources lie beyond those of the tables."""

@@ -24,13 +24,14 @@ _SIGN = -(2**63)
 
 
 def scatter_kernel(
-    target: Target, *, steps: tuple[int, ...] | None, shared: bool
+    target: Target, *, steps: tuple[int, ...] | None, overlaps: bool, shared: bool
 ) -> KernelFunction:
     """A task owns a stretch of dx: whole planes, or a band of one. If channels take turns in dx, a
     plane is an image. With the argument `sums`, dx is summed there and then rounded once.
 
     `steps` are the innermost loop's, if they are among the usual: through dy, the indices and dx.
-    If windows are `shared` with other bands, a branch on their indices would be a guess.
+    Only with `overlaps` can an index be named twice. If windows are `shared` with other bands, a
+    branch on their indices would be a guess.
     """
 
     def add_run(a: Any, starts: list[Pointer], count: Value, low: Value, pixels: Value) -> None:
@@ -48,7 +49,7 @@ def scatter_kernel(
                 total = sums + pixel * channels + k * strides[2]
                 total = total.where(inside, spare + k) if shared else total
                 with when(shared or inside):
-                    total[0] += value.to(total[0].dtype)
+                    total[0] = total[0] + value.to(total[0].dtype) if overlaps else value
 
         for at, rest in vectors_of(count, _TOGETHER):
             for first in [at] if rest is None else loop(at, count):

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from kernelry.simd import Pointer, Value, constant, loop, maximum, minimum, select, target, when
+from kernelry.simd import Pointer, Value, constant, loop, minimum, select, target, when
 from kernelry.simd.memory import Mask, opaque
 
 Position = Value | int
@@ -99,9 +99,7 @@ class Task:
             (at * block, minimum(at * block + block, count))
             for at, block, count in zip([number, *reversed(places)], a.blocks, a.counts)
         )
-        repeated, repeats, shift = a.repeats
-        skipped = minimum(maximum(places[0] - repeated, 0), repeats)
-        self.result_shift, self.source_shift = skipped * a.blocks[-1], skipped * shift
+        self.result_shift, self.source_shift = (a.shifts[2 * places[0] + at] for at in (0, 1))
         """How far the task's columns lie beyond those that stand for them in the tables."""
 
         names = [name for name in ("source", "result", "indices") if name in a]
