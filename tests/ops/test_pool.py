@@ -48,11 +48,14 @@ class TestTraps:
         assert_line(kr.max_pool(x, 2, solver=solver, **options), y)
 
     def test_ties_and_nans_are_settled_row_by_row(self, solver):
-        x = np.random.default_rng(0).choice([-INF, 0, 1, NAN], (2, 3, 9, 21), p=[0.6, 0.2, 0.1, 0.1])
+        x = np.random.default_rng(0).choice(
+            [-INF, 0, 1, NAN], (2, 3, 9, 21), p=[0.6, 0.2, 0.1, 0.1]
+        )
         x = channels_last(x.astype(np.float32))
         y, indices = kr.max_pool(x, 3, stride=1, padding=1, return_indices=True, solver=solver)
         for n, c, h, w in np.ndindex(x.shape):
-            rows, columns = range(max(h - 1, 0), min(h + 2, 9)), range(max(w - 1, 0), min(w + 2, 21))
+            rows = range(max(h - 1, 0), min(h + 2, 9))
+            columns = range(max(w - 1, 0), min(w + 2, 21))
             places, plane = [i * 21 + j for i in rows for j in columns], x[n, c].ravel()
             nans = [at for at in places if np.isnan(plane[at])]
             winner = nans[-1] if nans else max(places, key=plane.__getitem__)
@@ -159,7 +162,8 @@ def test_against_torch(torch, layout, name, shape, size, options):
     tensor = torch.tensor(x, dtype=torch.float64, requires_grad=True)
     expected = theirs(tensor, size, **options, **extra)
     found = getattr(kr, f"{name}_pool")(x, size, **options, **extra)
-    (y, *indices), (wanted, *wanted_indices) = (found, expected) if is_max else ([found], [expected])
+    y, *indices = found if is_max else [found]
+    wanted, *wanted_indices = expected if is_max else [expected]
     np.testing.assert_allclose(y, wanted.detach(), atol=1e-6)
     np.testing.assert_array_equal(indices, [each.numpy() for each in wanted_indices])
 
