@@ -9,7 +9,7 @@ from hardware import SPECIAL
 from kernelry.runtime import pool
 from kernelry.runtime.cpu import Cpu
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.natives import FREE, KEY
+from kernelry.runtime.natives import ALLOCATE, APPLY, FREE, KEY
 from kernelry.runtime.target import Target, current_target
 from kernelry.solvers.registry import installed
 from kernelry.testing import draw_problems
@@ -26,7 +26,7 @@ def assert_compiles_for_arm(build):
     assert (code[:4], code[18]) == (b"\x7fELF", 183)  # the machine in the header: AArch64
 
 
-@pytest.mark.parametrize("build", [pool.RUN, pool.SHARE, pool.SERVE, KEY, FREE])
+@pytest.mark.parametrize("build", [pool.RUN, pool.SHARE, pool.SERVE, KEY, FREE, ALLOCATE, APPLY])
 def test_the_runtime_compiles_for_aarch64(build):
     assert_compiles_for_arm(build)
 

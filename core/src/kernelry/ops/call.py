@@ -18,7 +18,7 @@ _calls = Memo()
 
 def call(
     pose: Callable[..., Problem],
-    given: Mapping[str, Any],
+    given: dict[str, Any],
     options: tuple[Any, ...],
     solver: SolverName,
     out: Any = None,
@@ -37,7 +37,7 @@ def call(
 
 def _adopt_and_call(
     pose: Callable[..., Problem],
-    given: Mapping[str, Any],
+    given: dict[str, Any],
     options: tuple[Any, ...],
     solver: SolverName,
     out: Any,

@@ -1,5 +1,6 @@
 """A problem that is ready to run on arrays like those it was planned for."""
 
+import functools
 from collections.abc import Mapping, MutableMapping
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from kernelry.ops.arrays import mark_written
 from kernelry.problems import Problem, Tensor
 from kernelry.runtime.device import Program
 from kernelry.runtime.loading import load, load_prepared
+from kernelry.runtime.natives import natives
 from kernelry.solvers import PythonStep, Solution, operands
 from kernelry.tuning.choose import check_solver_name, context_for, serve
 
@@ -22,7 +24,7 @@ class _Target:
 
     name: str
     fits: bool
-    is_broadcast: bool
+    overlaps_itself: bool
 
     replaceable: tuple[bool, ...]
     """For each input, whether this may be it."""
@@ -31,12 +33,9 @@ class _Target:
     def of(
         cls, problem: Problem, output: str, name: str, found: Tensor, inputs: Mapping[str, Tensor]
     ) -> Self:
-        repeats = any(size > 1 and not stride for size, stride in zip(found.shape, found.strides))
         pairs = problem.replaceable()
         replaceable = tuple((output, each) in pairs for each in inputs)
-        return cls(
-            name, found.matches(problem.outputs[output]), repeats and found.size > 0, replaceable
-        )
+        return cls(name, found.matches(problem.outputs[output]), found.overlaps_itself, replaceable)
 
 
 def _check_out(found: Tensor, wanted: Tensor) -> None:
@@ -83,7 +82,6 @@ class Plan:
             )
             for name in outputs
         ]
-        self._allocate = None if len(outputs) > 1 or given or self._copied else self._outputs[0][0]
 
         def link(solution: Solution) -> Program:
             if constants is None:
@@ -96,12 +94,12 @@ class Plan:
             fill = PythonStep(problem.fill_empty, operands(problem))
             self._program = link(Solution([fill] * any(t.size for t in problem.outputs.values())))
 
-    def run(self, arrays: Mapping[str, Any], out: Any) -> Any:
+        if len(outputs) == 1 and not given and not self._copied:  # The usual call is all native.
+            usual = functools.partial(natives.apply, self._outputs[0][0], self._program)
+            self.run = usual  # type: ignore[method-assign]
+
+    def run(self, arrays: dict[str, Any], out: Any) -> Any:
         """The result, or a tuple of several, from arrays of the device's own kind."""
-        if self._allocate:  # The usual call: one new result, and nothing to copy.
-            result = self._allocate()
-            self._program((result, *arrays.values()))
-            return result
         inputs = tuple(arrays.values())
         if self._copied:
             inputs = tuple(map(self._dense, inputs, self._copied))
@@ -114,7 +112,7 @@ class Plan:
             if target.fits and self._device.is_free(array, inputs, target.replaceable):
                 results.append(array)
                 continue
-            if target.is_broadcast or not self._device.is_writable(array):
+            if target.overlaps_itself or not self._device.is_writable(array):
                 raise ArgumentError(
                     f"{target.name} is read-only or broadcast; pass an array that can be written"
                 )
@@ -128,7 +126,7 @@ class Plan:
         return tuple(results[: self._returned]) if self._returned > 1 else results[0]
 
     def run_for(
-        self, given: Mapping[str, Any], out: Any, adopted: Mapping[str, Any], adopted_out: Any
+        self, given: Mapping[str, Any], out: Any, adopted: dict[str, Any], adopted_out: Any
     ) -> Any:
         """Like `run`, with results of the kind that the first array `given` is."""
         found, like = self.run(adopted, adopted_out), next(iter(given.values()))

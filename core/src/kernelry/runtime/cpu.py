@@ -18,16 +18,16 @@ from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime import pool
 from kernelry.runtime.device import Device, Program
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.natives import KEY, natives
+from kernelry.runtime.natives import ALLOCATE, APPLY, KEY, natives
 from kernelry.runtime.program import CpuProgram
 from kernelry.runtime.recycling import WORTH_RECYCLING, recycled_bytes
 from kernelry.runtime.target import Target, current_target
 from kernelry.runtime.threads import get_num_threads
-from kernelry.runtime.workspace import ALIGNMENT, address_of
+from kernelry.runtime.workspace import ALIGNMENT
 from kernelry.solvers import NativeStep, Solution
 from kernelry.solvers.solution import Step
 
-_WORTH_ALIGNING = 1 << 17  # bytes; for less, finding the boundary takes longer than it saves
+_WORTH_ALIGNING = 1 << 12  # bytes; for less, finding the boundary takes longer than it saves
 
 
 def _cache_bytes(level: int, default: int) -> int:
@@ -92,19 +92,13 @@ class Cpu(Device):
 
     def allocator(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         shape, dtype, strides = tensor.shape, numpy_dtype(tensor.dtype), tensor.byte_strides
-        if tensor.span == range(tensor.size) and tensor.nbytes < _WORTH_ALIGNING:
-            if tensor == Tensor.dense(shape, tensor.dtype):
-                return functools.partial(np.empty, shape, dtype)
-            return lambda: np.ndarray(shape, dtype, None, 0, strides)
         size, first = tensor.span_bytes, -tensor.span.start * tensor.itemsize
         if size >= WORTH_RECYCLING:
             return lambda: np.ndarray(shape, dtype, recycled_bytes(size), first, strides)
-
-        def allocate() -> np.ndarray:
-            raw = np.empty(size + ALIGNMENT, np.uint8)
-            return np.ndarray(shape, dtype, raw, first + -address_of(raw) % ALIGNMENT, strides)
-
-        return allocate
+        packed = tensor.span == range(tensor.size) and not tensor.overlaps_itself
+        length = 0 if packed and size < _WORTH_ALIGNING else (size + ALIGNMENT) // tensor.itemsize
+        form = np.array([length, first, len(shape), *shape, *strides], np.int64)
+        return functools.partial(natives.allocate, dtype, form)
 
     def copy(self, target: np.ndarray, source: np.ndarray) -> None:
         np.copyto(target, source)
@@ -142,4 +136,4 @@ class Cpu(Device):
 
         steps = [step for solution in solutions for step in solution.prepare + solution.steps]
         builds = [Build.of(s) for s in steps if isinstance(s, NativeStep) and not s.when]
-        precompile([KEY, pool.RUN, pool.SHARE, *builds])
+        precompile([ALLOCATE, APPLY, KEY, pool.RUN, pool.SHARE, *builds])

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy._core._multiarray_umath import _ARRAY_API
 
 from kernelry.runtime import machine_code
 from kernelry.runtime.machine_code import Build
@@ -19,6 +20,8 @@ _KEYED = np.ndarray, tuple, list, dict, str, int, float, bool, type(None)
 _KINDS = tuple(kind.__name__ for kind in _KEYED)
 KEY = Build(Kernel("kernelry.runtime.key_kernel:key_kernel", {"kinds": _KINDS}))
 FREE = Build(Kernel("kernelry.runtime.overlap_kernel:free_kernel"))
+ALLOCATE = Build(Kernel("kernelry.runtime.result_kernel:allocate_kernel"))
+APPLY = Build(Kernel("kernelry.runtime.result_kernel:apply_kernel"))
 
 _FASTCALL = 0x80
 
@@ -55,6 +58,18 @@ class _Natives:
     def is_free(self) -> Callable[..., bool]:
         """`Device.is_free` for NumPy's arrays."""
         return _builtin(b"is_free", FREE)
+
+    @functools.cached_property
+    def allocate(self) -> Callable[[np.dtype[Any], np.ndarray], np.ndarray]:
+        """`allocate(dtype, [length, first, rank, *shape, *byte_strides])`. With a length, the array
+        starts `first` bytes after the first aligned address among so many elements."""
+        return _builtin(b"allocate", ALLOCATE, _ARRAY_API)
+
+    @functools.cached_property
+    def apply(self) -> Callable[..., Any]:
+        """`apply(allocate, program, arrays, ...)` runs the program on a new result and the dict's
+        values, and returns that result."""
+        return _builtin(b"apply", APPLY)
 
 
 natives = _Natives()

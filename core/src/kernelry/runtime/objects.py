@@ -2,7 +2,7 @@
 
 from kernelry.simd import Pointer, Value, Variable, loop, maximum, minimum
 
-_WRITEABLE = 0x400
+WRITEABLE = 0x400
 
 
 def words(address: Value) -> Pointer:
@@ -26,7 +26,7 @@ class Array:
         fields = fields_of(item)
         self.address, self.rank = fields[0], fields[1].to("int32").to("int64")
         self.shape, self.strides = words(fields[2]), words(fields[3])
-        self.is_writable = (fields[6] & _WRITEABLE) != 0
+        self.is_writable = (fields[6] & WRITEABLE) != 0
         self._dtype = fields_of(fields[5])
 
     @property
