@@ -12,7 +12,7 @@ from kernelry.runtime.program import CpuProgram
 X, W = normal(1, 4, 8, 8), normal(6, 4, 3, 3)
 
 BAD_LAYERS = [
-    ({"w": [[1.0]]}, TypeError, "w is a list; pass a NumPy array"),
+    ({"w": [[1.0]]}, TypeError, "w is a list, not an array; pass a NumPy"),
     ({"w": W[0, 0]}, ValueError, r"w has shape \(3, 3\)"),
     ({"w": W[:0]}, ValueError, "no empty axis"),
     ({"w": W.astype("int32"), "x": X.astype("int32")}, TypeError, "int32.*use one of float32"),

@@ -1,9 +1,12 @@
 """Loads and stores: masks, and the 16-bit types."""
 
+import pkgutil
+
 import numpy as np
 import pytest
 
 from convolving import normal
+from kernelry import simd
 from kernelry.problems import Tensor
 from kernelry.problems.tensor import numpy_dtype
 from kernelry.solvers import Kernel, NativeStep
@@ -38,3 +41,7 @@ def test_narrowing_rounds_to_nearest_even(dtype):
         values = values[~(abs(values) < np.finfo("f").tiny)]  # Kernels treat subnormals as zero.
         expected = values.astype(numpy_dtype(dtype)).astype("float32")
     np.testing.assert_array_equal(converted(values, dtype).astype("float32"), expected)
+
+
+def test_no_module_of_the_kit_hides_one_of_its_names():
+    assert not {module.name for module in pkgutil.iter_modules(simd.__path__)} & {*simd.__all__}

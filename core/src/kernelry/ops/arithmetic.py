@@ -9,6 +9,7 @@ from kernelry.errors import ArgumentTypeError
 from kernelry.ops.call import SolverName, call
 from kernelry.ops.members import NAMES, leading, members
 from kernelry.problems import Binary, Prelu, Sum, Tensor
+from kernelry.problems.forms import real_number
 
 _NUMBERS = float, int, np.floating, np.integer
 
@@ -27,15 +28,20 @@ def binary(
     One of them may be a number. NaN wins a minimum or a maximum. `activation` names a function
     that is applied to the result, such as "relu". `out` may be a or b.
     """
-    if isinstance(b, _NUMBERS):
+    given, number = {"a": a, "b": b}, None
+    if type(a) is type(b) is np.ndarray:  # That is much quicker to tell than a number.
+        pass
+    elif isinstance(b, _NUMBERS):
         if isinstance(a, _NUMBERS):
             raise ArgumentTypeError(f"a={a!r} and b={b!r} are both numbers; make one an array")
-        given, number = {"a": a, "b": np.array(b, np.float64)}, "b"
+        given, number = {"a": a, "b": _as_array("b", b)}, "b"
     elif isinstance(a, _NUMBERS):
-        given, number = {"b": b, "a": np.array(a, np.float64)}, "a"
-    else:
-        given, number = {"a": a, "b": b}, None
+        given, number = {"b": b, "a": _as_array("a", a)}, "a"
     return call(_pose_binary, given, (kind, activation, number), solver, out)
+
+
+def _as_array(name: str, number: Any) -> np.ndarray:
+    return np.array(real_number(name, number) if isinstance(number, int) else number, np.float64)
 
 
 def _pose_binary(

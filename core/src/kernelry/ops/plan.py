@@ -112,10 +112,7 @@ class Plan:
             if target.fits and self._device.is_free(array, inputs, target.replaceable):
                 results.append(array)
                 continue
-            if target.overlaps_itself or not self._device.is_writable(array):
-                raise ArgumentError(
-                    f"{target.name} is read-only or broadcast; pass an array that can be written"
-                )
+            self._check_target(target, array, arrays)
             results.append(allocate())
             later.append((array, results[-1]))
         self._program((*results, *inputs))
@@ -138,6 +135,15 @@ class Plan:
             return self._device.restore(found, like) if out is None else out
         results = [self._device.restore(result, like) for result in found]
         return tuple(results) if out is None else (out, *results[1:])
+
+    def _check_target(self, target: _Target, array: Any, arrays: Mapping[str, Any]) -> None:
+        if target.overlaps_itself or not self._device.is_writable(array):
+            raise ArgumentError(
+                f"{target.name} is read-only or broadcast; pass an array that can be written"
+            )
+        for name in self._updated:
+            if name != target.name and self._device.share_elements(array, arrays[name]):
+                raise ArgumentError(f"{target.name} overlaps {name}; each needs memory of its own")
 
     def _dense(self, array: Any, tensor: Tensor | None) -> Any:
         if tensor is None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from kernelry.errors import ArgumentTypeError
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -26,5 +28,8 @@ def check_served(primitive: str, dtype: str, served: tuple[str, ...] = FLOATS) -
 
 
 def name_of(dtype: Any) -> str:
-    """From a name, or from a type of NumPy's or PyTorch's."""
-    return getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
+    """From anything that NumPy takes for a type, or from a type of PyTorch's."""
+    try:
+        return np.dtype(dtype).name
+    except (TypeError, ValueError):
+        return str(dtype).removeprefix("torch.")

@@ -35,7 +35,7 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
 def spread(name: str, value: Any, rank: int) -> Sequence[Any]:

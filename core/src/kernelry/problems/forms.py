@@ -35,7 +35,10 @@ def _flag(name: str, value: Any) -> bool:
 def real_number(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or value != value:
         raise ArgumentTypeError(f"{name}={value!r} must be a number")
-    return float(value) + 0.0  # Minus zero would make a second text for an equal problem.
+    try:
+        return float(value) + 0.0  # Minus zero would make a second text for an equal problem.
+    except OverflowError:
+        raise ArgumentError(f"{name} is too large for a float") from None
 
 
 def read_real(name: str, text: str) -> float:

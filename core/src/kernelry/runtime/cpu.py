@@ -106,6 +106,9 @@ class Cpu(Device):
     def overlap(self, first: np.ndarray, second: np.ndarray) -> bool:
         return np.may_share_memory(first, second)
 
+    def share_elements(self, first: np.ndarray, second: np.ndarray) -> bool:
+        return np.shares_memory(first, second)
+
     def is_free(self, array: Any, others: tuple[Any, ...], replaceable: tuple[bool, ...]) -> bool:
         return natives.is_free(array, others, replaceable)
 

@@ -81,6 +81,10 @@ class Device(abc.ABC):
     def precompile(self, solutions: Iterable[Solution]) -> None:  # noqa: B027
         """Build many solutions' kernels at once, if that is quicker than one by one."""
 
+    def share_elements(self, first: Any, second: Any) -> bool:
+        """Like `overlap`, but exact where the device can tell."""
+        return self.overlap(first, second)
+
     def is_free(self, array: Any, others: tuple[Any, ...], replaceable: tuple[bool, ...]) -> bool:
         """Whether a program may write to it while it reads the others.
 

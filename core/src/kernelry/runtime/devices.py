@@ -49,7 +49,7 @@ def device_of(name: str, array: Any) -> Device:
 def _by_dlpack(name: str, array: Any) -> Device:
     if not hasattr(array, "__dlpack_device__"):
         raise ArgumentTypeError(
-            f"{name} is a {type(array).__name__}; pass a NumPy array or any DLPack array"
+            f"{name} is a {type(array).__name__}, not an array; pass a NumPy or any DLPack array"
         )
     try:
         dlpack_type, index = array.__dlpack_device__()
