@@ -41,9 +41,11 @@ def _as_json(explanation: Explanation) -> dict[str, Any]:
 def _show(explanation: Explanation) -> None:
     output.say(explanation.problem)
     for name, value in explanation.problem.summary().items():
-        output.say(f"  {name:<12}{value}")
+        if value is not None:
+            output.say(f"  {name:<11} {value}")
     _show_ranking("A call", explanation.ranking)
-    _show_ranking("A prepared layer", explanation.prepared_ranking)
+    if explanation.problem.constants:
+        _show_ranking("A prepared layer", explanation.prepared_ranking)
     output.say()
     for solver, reason in explanation.refusals.items():
         output.say(f"{solver} refuses: {reason}")

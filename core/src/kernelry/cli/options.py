@@ -81,7 +81,7 @@ def read_words(words: Sequence[str]) -> list[Problem]:
     """Quotes are optional: arguments run on until one starts with the name of a primitive."""
     reader, texts = registry.installed().reader, list[str]()
     for word in words:
-        starts = word.strip().partition(" ")[0].lower() in reader.problem_types
+        starts = word.strip().partition(" ")[0].lower() in reader.first_words
         if texts and not starts:
             texts[-1] += f" {word}"
         else:
@@ -90,9 +90,9 @@ def read_words(words: Sequence[str]) -> list[Problem]:
 
 
 def _changed(problem: Problem, changes: dict[str, str], batch: int | None) -> Problem:
-    fields = problem.fields() | changes
-    if batch:
-        if (images := "dy" if "dy" in fields else "x") not in fields:
-            raise ArgumentError(f"--batch changes the first size of x, which {problem} lacks")
-        fields[images] = "x".join([str(batch), *fields[images].split("x")[1:]])
-    return problem.from_fields(fields)
+    problem = problem.from_fields(problem.fields() | changes)
+    if batch and "strides" in problem.extras:
+        raise ArgumentError(
+            f"--batch cannot change {problem}, whose strides hold for its own batch"
+        )
+    return problem.with_batch(batch) if batch else problem

@@ -11,8 +11,8 @@ from kernelry.errors import ArgumentError
 from kernelry.problems import fields as f
 from kernelry.problems import forms
 from kernelry.problems.activations import ACTIVATIONS
-from kernelry.problems.base import Arrays
-from kernelry.problems.members import MEMBERS, Members
+from kernelry.problems.base import Arrays, Problem
+from kernelry.problems.members import MEMBERS, Members, with_batch
 from kernelry.problems.operation import Operation
 from kernelry.problems.tensor import Shape, Tensor
 
@@ -68,6 +68,10 @@ class Binary(Operation):
             raise ArgumentError(f"number={self.number} has no axes; give {self.number}=()")
         return {}
 
+    def with_batch(self, batch: int) -> Problem:
+        a, b = with_batch((self.a, self.b), batch)
+        return attrs.evolve(self, a=a, b=b)
+
     def dense_inputs(self) -> dict[str, Tensor]:
         return {
             name: self.tensor(shape, "float64" if name == self.number else None)
@@ -108,6 +112,9 @@ class Sum(Operation):
     @property
     def rank(self) -> int:
         return len(self.y)
+
+    def with_batch(self, batch: int) -> Problem:
+        return attrs.evolve(self, x=with_batch(self.x, batch))
 
     def dense_inputs(self) -> dict[str, Tensor]:
         return dict(zip(MEMBERS, map(self.tensor, self.x)))

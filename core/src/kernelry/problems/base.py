@@ -91,6 +91,14 @@ class Problem(abc.ABC):
         """The room for partial sums that a solution may take beyond the usual workspace."""
         return 0
 
+    def with_batch(self, batch: int) -> "Problem":
+        """The same for another batch size: by default the first size of dy, or else of x."""
+        fields = self.fields()
+        if (images := "dy" if "dy" in fields else "x") not in fields:
+            return self
+        sizes = fields[images].split("x")[1:]
+        return self.from_fields(fields | {images: "x".join([str(batch), *sizes])})
+
     def gradients(self) -> list["Problem"]:
         """What a backward pass through this problem solves."""
         return []

@@ -65,6 +65,9 @@ class Concat(Copy):
                 )
         return {"axis": axis}
 
+    def with_batch(self, batch: int) -> Problem:
+        return attrs.evolve(self, x=tuple((batch, *shape[1:]) for shape in self.x))
+
     def dense_inputs(self) -> dict[str, Tensor]:
         return dict(zip(MEMBERS, map(self.tensor, self.x)))
 

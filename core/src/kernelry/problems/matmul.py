@@ -13,6 +13,7 @@ from kernelry.problems import fields as f
 from kernelry.problems import forms
 from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.base import Arrays, Problem
+from kernelry.problems.members import with_batch
 from kernelry.problems.operation import Operation
 from kernelry.problems.reduction import Reduce
 from kernelry.problems.tensor import Shape, Tensor
@@ -112,6 +113,14 @@ class Matmul(Operation):
             strides.insert(-1, 0)
         transpose = {"a": self.transpose_a, "b": self.transpose_b}.get(name, False)
         return _swapped((*[0] * (len(self.batch) + 2 - len(strides)), *strides), transpose)
+
+    def with_batch(self, batch: int) -> Problem:
+        """That of a stack of matrices, or else the rows of a."""
+        if len(self.b) > 2:
+            a, b = with_batch((self.a, self.b), batch)
+            return attrs.evolve(self, a=a, b=b)
+        rows = (batch, *self.left[1:])
+        return attrs.evolve(self, a=_swapped(rows, self.transpose_a))
 
     def dense_inputs(self) -> dict[str, Tensor]:
         residual = self.y if self.residual else None

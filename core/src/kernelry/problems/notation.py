@@ -17,11 +17,24 @@ LONGEST_LINE = 10_000
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _EXAMPLE = "conv x=1x64x56x56 w=64x64x3x3 padding=1"
 
+_CALLS = {
+    f"{scope}{kind}_pool{direction}": (f"pool{direction}", {"kind": kind, **fields})
+    for scope, fields in {"": {}, "adaptive_": {}, "global_": {"output_size": "1"}}.items()
+    for kind in ("max", "avg")
+    for direction in ("", "_backward")
+}
+"""Public functions that share a primitive: its name, and the fields that they fix."""
+
 
 @attrs.frozen
 class Reader:
     problem_types: Mapping[str, type[Problem]]
     notations: Mapping[str, Callable[[str], Iterable[Problem] | None]]
+
+    @property
+    def first_words(self) -> set[str]:
+        """Those with which a problem in our own notation can start."""
+        return {*self.problem_types, *_CALLS}
 
     def read(self, text: str) -> list[Problem]:
         """The problems in one line. Our own notation has one; others may have several."""
@@ -29,12 +42,16 @@ class Reader:
             raise ArgumentError(f"a problem's text may have {LONGEST_LINE:,} characters at most")
         text = _unquoted(text)
         word, rest = re.findall(r"(\w*)(.*)", text, re.DOTALL)[0]
-        kind = self.problem_types.get(word.lower())
+        primitive, fixed = _CALLS.get(word.lower(), (word.lower(), {}))
+        kind = self.problem_types.get(primitive)
         # Another notation may start with the same word, but has no name=value after it.
         if not (kind and "=" in rest) and (problems := self._read_foreign(text)) is not None:
             return problems
         if kind:
-            return [kind.from_fields(read_fields(rest))]
+            fields = read_fields(rest)
+            if clashes := [name for name in fixed if name in fields]:
+                raise ArgumentError(f"{word} decides {clashes[0]}; leave that field out")
+            return [kind.from_fields(fields | fixed)]
         others = f", or in a notation of: {', '.join(self.notations)}" if self.notations else ""
         raise ArgumentError(
             f"{reprlib.repr(text)} is no problem; start with a primitive "

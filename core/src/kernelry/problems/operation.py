@@ -103,7 +103,11 @@ class Operation(Problem):
         for name, tensor in dense.items():
             f.check_size(name, tensor.shape)
         for name, strides in dict(self.strides).items():
-            f.one_of("strides of", name, [n for n in dense if n not in self.always_dense])
+            f.one_of(
+                "field",
+                name + _STRIDES,
+                [n + _STRIDES for n in dense if n not in self.always_dense],
+            )
             tensor = dense[name].with_strides(name + _STRIDES, strides)
             if name in self.dense_outputs() and tensor.overlaps_itself:
                 raise ArgumentError(f"{name}{_STRIDES}={strides} puts several results in one place")
