@@ -181,8 +181,10 @@ class Operation(Problem):
     @classmethod
     @functools.cache
     def _forms(cls) -> dict[str, Form]:
-        """In the order of the text: a subclass's own fields come first."""
-        fields = sorted(attrs.fields(cls), key=lambda field: field.name in _COMMON)
+        """In the order of the text: those that are required come first, and the common ones last."""
+        fields = sorted(
+            attrs.fields(cls), key=lambda a: (a.default is not attrs.NOTHING, a.name in _COMMON)
+        )
         return {a.name: forms.form_of(a.type) for a in fields if a.name != "strides"}
 
     @classmethod
