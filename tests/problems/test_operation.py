@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+import kernelry as kr
 from kernelry.problems import Operation
 from kernelry.solvers.registry import installed
 from kernelry.testing import draw_problems
@@ -71,3 +72,7 @@ def test_texts_that_are_refused(text, message):
 )
 def test_another_batch(text, changed):
     assert read(text).with_batch(5) == read(changed)
+
+
+def test_find_bears_results_that_are_undefined():
+    assert kr.find("layer_norm x=50x1 eps=0")[0].verified

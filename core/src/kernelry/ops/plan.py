@@ -139,7 +139,8 @@ class Plan:
     def _check_target(self, target: _Target, array: Any, arrays: Mapping[str, Any]) -> None:
         if target.overlaps_itself or not self._device.is_writable(array):
             raise ArgumentError(
-                f"{target.name} is read-only or broadcast; pass an array that can be written"
+                f"{target.name} is read-only or broadcast, or its axes interleave; pass an array "
+                "that can be written"
             )
         for name in self._updated:
             if name != target.name and self._device.share_elements(array, arrays[name]):

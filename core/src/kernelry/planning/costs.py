@@ -19,6 +19,9 @@ NEAR_BYTES = 8 << 20
 STREAMED_BYTES = 4 * NEAR_BYTES
 """With operands this large, results would leave the caches anyway, and are stored past them."""
 
+ENOUGH_TASKS = 64
+"""So many keep the cores of a large machine busy."""
+
 
 def cpu_of(context: Context) -> "Cpu":
     return cast("Cpu", context.device)

@@ -10,14 +10,13 @@ import attrs
 import numpy as np
 
 from kernelry.planning import costs
-from kernelry.planning.costs import ceil_div
+from kernelry.planning.costs import ENOUGH_TASKS, ceil_div
 from kernelry.problems import ConvBackwardWeights
 from kernelry.problems.tensor import numpy_dtype
 from kernelry.solvers import Context, Kernel, NativeStep, operands, shared, table
 
 MOST_PARTS = 1024
 
-_ENOUGH_TASKS = 64
 _FEWEST_PIXELS = 512  # in a part: storing and adding it then costs a per cent of its products
 _MOST_PIXELS = 1 << 14  # in a part: two levels of float32 sums then keep their accuracy
 _LINE = 16
@@ -68,7 +67,7 @@ class Partials:
             columns = panels.groups * ceil_div(forward.w[0] // panels.groups, panels.width)
             size = columns * panels.pitch * math.prod(forward.w[1:])
         fitting = problem.partial_bytes // (_step(size) * numpy_dtype(forward.sum_dtype).itemsize)
-        wanted = max(ceil_div(_ENOUGH_TASKS, tasks), ceil_div(pixels, _MOST_PIXELS))
+        wanted = max(ceil_div(ENOUGH_TASKS, tasks), ceil_div(pixels, _MOST_PIXELS))
         limit = max(1, min(2 * wanted - 1, pixels // _FEWEST_PIXELS, fitting, MOST_PARTS))
         count = min(1 << limit.bit_length() - 1, most)  # A power of two suits most thread counts.
         fits_dw = not panels and (stored_once or forward.dtype == forward.sum_dtype)

@@ -138,8 +138,13 @@ class Problem(abc.ABC):
 
     @property
     def key(self) -> str:
-        """The text under which tuning records are filed."""
-        return str(self)
+        """The text under which tuning records are filed. It has no device's index."""
+        fields = self.fields()
+        kind = {"device": self.device.partition(":")[0]} if "device" in fields else {}
+        return self._text(fields | kind)
 
     def __str__(self) -> str:
-        return " ".join([self.primitive, *(f"{k}={v}" for k, v in self.fields().items())])
+        return self._text(self.fields())
+
+    def _text(self, fields: Mapping[str, str]) -> str:
+        return " ".join([self.primitive, *(f"{name}={text}" for name, text in fields.items())])

@@ -209,10 +209,6 @@ class ConvBackwardBias(Problem):
     def summary(self) -> dict[str, Any]:
         return {"direction": "backward_bias", "output": list(self.dy), "dtype": self.dtype}
 
-    @property
-    def key(self) -> str:
-        return str(attrs.evolve(self, device=self.device.partition(":")[0]))
-
 
 def gradients_of(problem: ConvProblem) -> list[Problem]:
     forward = attrs.evolve(problem, bias=False, activation=None, residual=False)

@@ -181,7 +181,7 @@ class Operation(Problem):
     @classmethod
     @functools.cache
     def _forms(cls) -> dict[str, Form]:
-        """In the order of the text: those that are required come first, and the common ones last."""
+        """In the order of the text: the required ones come first, and the common ones last."""
         fields = sorted(
             attrs.fields(cls), key=lambda a: (a.default is not attrs.NOTHING, a.name in _COMMON)
         )
@@ -225,7 +225,3 @@ class Operation(Problem):
             "dtype": self.dtype,
             "device": self.device,
         } | words
-
-    @property
-    def key(self) -> str:
-        return str(attrs.evolve(self, device=self.device.partition(":")[0]))

@@ -18,7 +18,7 @@ from kernelry.problems.tensor import numpy_dtype
 from kernelry.runtime import pool
 from kernelry.runtime.device import Device, Program
 from kernelry.runtime.machine_code import Build
-from kernelry.runtime.natives import ALLOCATE, APPLY, KEY, natives
+from kernelry.runtime.natives import ALLOCATE, natives
 from kernelry.runtime.program import CpuProgram
 from kernelry.runtime.recycling import WORTH_RECYCLING, recycled_bytes
 from kernelry.runtime.target import Target, current_target
@@ -139,4 +139,4 @@ class Cpu(Device):
 
         steps = [step for solution in solutions for step in solution.prepare + solution.steps]
         builds = [Build.of(s) for s in steps if isinstance(s, NativeStep) and not s.when]
-        precompile([ALLOCATE, APPLY, KEY, pool.RUN, pool.SHARE, *builds])
+        precompile([ALLOCATE, pool.RUN, pool.SHARE, *builds])

@@ -34,6 +34,14 @@ class Bench:
         values = problem.sample(np.random.default_rng(0), _SPREAD)
         self._values = {name: t.holding(values[name]) for name, t in problem.inputs.items()}
         self._expected = problem.reference(self._values)
+        # Such as the 0 / 0 of a constant row without eps. Any value passes there.
+        self._undefined = {
+            name: ~finite
+            for name, array in self._expected.items()
+            if not (finite := np.isfinite(array)).all()
+        }
+        for name, undefined in self._undefined.items():
+            self._expected[name] = np.where(undefined, 0, self._expected[name])
         self._largest = {name: _largest(array) for name, array in self._expected.items()}
         self._inputs = {n: device.upload(self._values[n], t) for n, t in problem.inputs.items()}
         self._outputs = {name: device.empty(t) for name, t in problem.outputs.items()}
@@ -58,7 +66,10 @@ class Bench:
         if changed := self.restore_inputs():
             raise SolverError(f"it changed its input {changed[0]}")
         for name, expected in self._expected.items():
-            error = _largest(device.download(self._outputs[name]).astype(np.float64) - expected)
+            found = device.download(self._outputs[name]).astype(np.float64)
+            if name in self._undefined:
+                found[self._undefined[name]] = 0
+            error = _largest(found - expected)
             if not math.isfinite(error):
                 raise SolverError(f"it left NaN or infinity in {name}, or did not write all of it")
             if error and self._problem.outputs[name].is_whole:

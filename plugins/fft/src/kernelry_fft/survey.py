@@ -3,13 +3,12 @@
 import math
 
 from kernelry.planning import costs
-from kernelry.planning.costs import ceil_div
+from kernelry.planning.costs import ENOUGH_TASKS, ceil_div
 from kernelry.planning.survey import survey_arguments
 from kernelry.problems import Tensor
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep
 
 _BLOCK = 1 << 14  # values in a task, or a multiple
-_ENOUGH_TASKS = 64
 _SAMPLE = 8192
 _WHOLE_FILTERS = 8  # in a sample, or it could miss the few taps that lead up to their peaks
 
@@ -29,7 +28,7 @@ def survey_seconds(name: str, tensor: Tensor, context: Context) -> float:
 def survey_step(operand: Buffer, unfit: Buffer, dtype: str, context: Context) -> NativeStep:
     """Sets `unfit` to whether x, w or dy must be left to an exact solver."""
     name, tensor = operand.name, operand.tensor
-    block = _BLOCK * max(tensor.size // (_BLOCK * _ENOUGH_TASKS), 1)
+    block = _BLOCK * max(tensor.size // (_BLOCK * ENOUGH_TASKS), 1)
     tasks = ceil_div(tensor.size, block)
     arguments = {
         "values": operand,

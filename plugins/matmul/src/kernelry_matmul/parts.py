@@ -5,12 +5,11 @@ The split never depends on the number of threads.
 
 import attrs
 
-from kernelry.planning.costs import CYCLE, ceil_div
+from kernelry.planning.costs import CYCLE, ENOUGH_TASKS, ceil_div
 from kernelry.solvers import Kernel, NativeStep, shared
 from kernelry_matmul.product import RESULTS, Matrices, Product, dense_steps
 
 _MOST_BLOCKS = 128  # that are added one after another
-_ENOUGH_TASKS = 64
 _TASK_ROWS, _TASK_COLUMNS = 48, 256  # that are worth a task without a split
 _SHORTEST = 1024
 _FEWEST_PRODUCTS = 1 << 16  # in a part
@@ -21,7 +20,7 @@ def part_depth(p: Product, block_depth: int) -> int:
     blocks = ceil_div(p.depth, block_depth)
     tasks = p.count * ceil_div(p.rows, _TASK_ROWS) * ceil_div(p.columns, _TASK_COLUMNS)
     worthwhile = min(p.depth // _SHORTEST, p.rows * p.depth * p.columns // _FEWEST_PRODUCTS)
-    wanted = max(min(_ENOUGH_TASKS // tasks, worthwhile), 1)
+    wanted = max(min(ENOUGH_TASKS // tasks, worthwhile), 1)
     # A power of two suits most thread counts.
     count = max(1 << wanted.bit_length() - 1, ceil_div(blocks, _MOST_BLOCKS))
     return ceil_div(blocks, count) * block_depth
