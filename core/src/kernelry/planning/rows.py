@@ -145,6 +145,7 @@ class Rows:
             "lines": groups.kept.outer.table(),
             "line_blocks": self._line_blocks,
             "rows": groups.across.size,
+            "group_nest": groups.folded.table(),
             "count": groups.folded.size,
             "block": self._block,
             "batch": self._batch,

@@ -116,6 +116,7 @@ class Schedule:
             "ahead": tuple(cut.ahead.size * cut.ahead.strides[name] for name in groups.elements),
             "kept_nest": groups.kept.table(),
             "row_nest": groups.rows.table(),
+            "group_nest": groups.folded.table(),
             "count": groups.folded.size,
             "line": groups.across.size,
             "rows": groups.rows.size,

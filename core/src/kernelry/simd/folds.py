@@ -9,14 +9,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from kernelry.simd.emitter import target
+from kernelry.simd.revisions import Neighbours
 from kernelry.simd.values import Value, constant, maximum, minimum, select
 
 
 def narrow(value: Value) -> Value:
     """In the type of the elements."""
     return value.to(target().dtype)
+
+
+def least_trusted() -> float:
+    """The mean of terms in the elements' type, below which their underflows may matter."""
+    limits = np.finfo(target().dtype)
+    return float(limits.smallest_normal / limits.eps)
 
 
 @attrs.frozen
@@ -69,10 +77,19 @@ class Scope:
         arguments: Any,
         readers: Mapping[str, Callable[[], Value]],
         values: Mapping[str, Value] | None = None,
+        neighbours: Neighbours | None = None,
     ) -> None:
         """A reader is called once, if a formula asks for its value."""
         self._arguments, self._readers, self._values = arguments, readers, dict(values or {})
+        self._neighbours = neighbours
         self.names_read: set[str] = set()
+
+    @property
+    def neighbours(self) -> Neighbours:
+        """The groups in the lanes, which can be looked at again."""
+        if self._neighbours is None:
+            raise TypeError("only `start` and `then` have a group in each lane")
+        return self._neighbours
 
     def __contains__(self, name: str) -> bool:
         return name in self._values or name in self._readers or name in self._arguments

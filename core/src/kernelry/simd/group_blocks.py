@@ -9,6 +9,7 @@ from kernelry.simd.emitter import target
 from kernelry.simd.folds import Formula, Pass, Scope
 from kernelry.simd.memory import Pointer
 from kernelry.simd.nests import load_along, offsets, store_along
+from kernelry.simd.revisions import Neighbours
 from kernelry.simd.values import Value, minimum
 
 Access = tuple[tuple[str, int | None], ...]
@@ -99,7 +100,9 @@ class Block:
                 for name in place
             }
             readers |= vectors_at(self.kept(), at, lanes)
-            scope = Scope(self.a, readers, self._combined(stage, at) if stage else {})
+            main = next(iter(self._elements))
+            neighbours = Neighbours(place[main], steps[main], count, self.a, len(self._elements))
+            scope = Scope(self.a, readers, self._combined(stage, at) if stage else {}, neighbours)
             results = formula(scope)
             for name in self._per_group:  # The hardware does not run ahead of masked accesses.
                 if name in results or name in scope.names_read:

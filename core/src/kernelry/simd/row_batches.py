@@ -12,6 +12,7 @@ from kernelry.simd.folds import SUM, Fold, Formula, Pass, Scope
 from kernelry.simd.group_blocks import Access
 from kernelry.simd.memory import Mask, Pointer, stack
 from kernelry.simd.nests import join, load_along, store_along
+from kernelry.simd.revisions import Neighbours
 from kernelry.simd.row_layouts import folded, tile_of, tile_registers
 from kernelry.simd.values import Value, select
 
@@ -72,7 +73,9 @@ class Batch:
             for name, fold in folds.items():
                 parts = (totals[name] + top * self._share).load(lanes=lanes * self._share)
                 values[name] = folded(fold, parts, lanes).to(fold.total_dtype)
-            for name, value in formula(Scope(self._a, readers, values)).items():
+            main, operands = self._walk.elements[0][0], len(self._walk.elements)
+            neighbours = Neighbours(places[main], self._steps[main], left, self._a, operands)
+            for name, value in formula(Scope(self._a, readers, values, neighbours)).items():
                 if name in dict(self._walk.per_group):
                     store_along(places[name], self._steps[name], value, left)
                 else:

@@ -4,10 +4,10 @@ from kernelry.simd import Value, activate, activation_gradient, fma
 from kernelry.simd.folds import SUM, Formulas, Pass, Scope, narrow
 from kernelry.simd.groups import grouped
 from kernelry.simd.normalizing import (
+    Moments,
     centred,
     choose_pivot,
     inverse_deviation,
-    keep_centre,
     moments,
     through_statistics,
 )
@@ -19,10 +19,14 @@ def _gain(channel: Scope, inv_std: Value) -> Value:
     return narrow(inv_std) * channel.scale if "scale" in channel else narrow(inv_std)
 
 
-def _keep_line(channel: Scope, mean: Value, inv_std: Value) -> Results:
+def _given_centre(channel: Scope) -> Results:
+    return {"centre": narrow(channel.mean)}
+
+
+def _keep_line(channel: Scope, centre: Results, inv_std: Value) -> Results:
     """What `_line` needs."""
     level = {"level": channel.bias} if "bias" in channel else {}
-    return keep_centre(mean) | {"gain": _gain(channel, inv_std)} | level
+    return centre | {"gain": _gain(channel, inv_std)} | level
 
 
 def _line(v: Scope) -> Value:
@@ -37,17 +41,19 @@ def _write_y(activation: str | None) -> Pass:
 @grouped
 def inference(activation: str | None) -> Formulas:
     def start(channel: Scope) -> Results:
-        return _keep_line(channel, channel.mean, inverse_deviation(channel.var, channel.eps))
+        inv_std = inverse_deviation(channel.var, channel.eps)
+        return _keep_line(channel, _given_centre(channel), inv_std)
 
     return Formulas(_write_y(activation), start=start)
 
 
 @grouped
 def training(activation: str | None) -> Formulas:
-    def conclude(channel: Scope, mean: Value, variance: Value) -> Results:
-        inv_std, count = inverse_deviation(variance, channel.eps), channel.count.to("float64")
-        results = _keep_line(channel, mean, inv_std) | {"mean": mean, "inv_std": inv_std}
-        for name, batch in ("mean", mean), ("var", variance * (count / (count - 1))):
+    def conclude(channel: Scope, found: Moments) -> Results:
+        mean, inv_std, count = found.mean, found.inv_std, channel.count.to("float64")
+        results = _keep_line(channel, found.keep_centre(), inv_std)
+        results |= {"mean": mean, "inv_std": inv_std}
+        for name, batch in ("mean", mean), ("var", found.variance * (count / (count - 1))):
             if f"running_{name}" in channel:
                 old = getattr(channel, f"running_{name}").to("float64")
                 results[f"new_{name}"] = (1 - channel.momentum) * old + channel.momentum * batch
@@ -58,8 +64,8 @@ def training(activation: str | None) -> Formulas:
 
 @grouped
 def backward(activation: str | None, recompute: bool) -> Formulas:
-    def keep(channel: Scope, mean: Value, inv_std: Value) -> Results:
-        return _keep_line(channel, mean, inv_std) | {"unit": narrow(inv_std)}
+    def keep(channel: Scope, centre: Results, inv_std: Value) -> Results:
+        return _keep_line(channel, centre, inv_std) | {"unit": narrow(inv_std)}
 
     def gradient(v: Scope) -> Value:
         return activation_gradient(_line(v), v.dy, activation)
@@ -79,8 +85,8 @@ def backward(activation: str | None, recompute: bool) -> Formulas:
 
     passes = Pass(terms, {"gradients": SUM, "products": SUM}, conclude), Pass(dx)
     if not recompute:
-        return Formulas(*passes, start=lambda c: keep(c, c.mean, c.inv_std))
-    measure = moments(lambda c, mean, variance: keep(c, mean, inverse_deviation(variance, c.eps)))
+        return Formulas(*passes, start=lambda c: keep(c, _given_centre(c), c.inv_std))
+    measure = moments(lambda c, found: keep(c, found.keep_centre(), found.inv_std))
     return Formulas(measure, *passes, start=choose_pivot)
 
 

@@ -66,7 +66,7 @@ def _scratch(problem: LayerNormBackward) -> Buffers:
     """For the statistics that were not saved."""
     shape = problem.x[: problem.axis] + (1,) * len(problem.axes)
     tensor = problem.tensor(shape, problem.sum_dtype)
-    names = "centre", "unit", *["centre_rest"] * (problem.dtype != "float64")
+    names = "centre", "unit", "centre_rest"
     return {n: attrs.evolve(shared(n, shape, tensor.dtype), tensor=tensor) for n in names}
 
 

@@ -4,10 +4,9 @@ from kernelry.simd import Value
 from kernelry.simd.folds import SUM, Formulas, Pass, Scope, narrow
 from kernelry.simd.groups import grouped
 from kernelry.simd.normalizing import (
+    Moments,
     centred,
     choose_pivot,
-    inverse_deviation,
-    keep_centre,
     moments,
     narrow_moments,
     through_statistics,
@@ -17,11 +16,10 @@ from kernelry.simd.rows import grouped_or_rows
 Results = dict[str, Value]
 
 
-def _measure(row: Scope, mean: Value, variance: Value) -> Results:
+def _measure(row: Scope, found: Moments) -> Results:
     """What `_normal` needs, and the statistics if they are wanted."""
-    inv_std = inverse_deviation(narrow(variance), row.eps)
-    statistics = {"mean": mean, "inv_std": inv_std} if "mean" in row else {}
-    return keep_centre(mean) | {"unit": inv_std} | statistics
+    statistics = {"mean": found.mean, "inv_std": found.inv_std} if "mean" in row else {}
+    return found.keep_centre() | {"unit": narrow(found.inv_std)} | statistics
 
 
 def _measuring(twice: bool, *passes: Pass) -> Formulas:

@@ -1,10 +1,13 @@
 """The formulas of reductions. `kernelry.simd.groups` and `kernelry.simd.rows` supply the loops."""
 
+import math
+
 import attrs
 
-from kernelry.simd import Value, maximum, select
-from kernelry.simd.folds import MAX, MIN, PRODUCT, SUM, Formulas, Pass, Scope, narrow
+from kernelry.simd import Value, maximum, minimum, select
+from kernelry.simd.folds import MAX, MIN, PRODUCT, SUM, Formulas, Pass, Scope, least_trusted, narrow
 from kernelry.simd.maths import power, sqrt
+from kernelry.simd.revisions import Group
 from kernelry.simd.rows import grouped_or_rows
 
 Results = dict[str, Value]
@@ -28,16 +31,37 @@ def extreme_or_product(kind: str) -> Formulas:
 
 @grouped_or_rows
 def norm(p: int | None) -> Formulas:
-    """With None, p is known only at run time."""
+    """With None, p is known only at run time. A norm may be in range where its powers are not."""
+
+    def raised(x: Value, scope: Scope) -> Value:
+        return x * x if p == 2 else abs(x) if p else power(abs(x), narrow(scope.p))
 
     def terms(v: Scope) -> Results:
-        return {"sum": v.x * v.x if p == 2 else abs(v.x) if p else power(abs(v.x), narrow(v.p))}
+        # With the trace, a sum is 0 only if all elements are, and zeros need no second look.
+        term = raised(v.x, v)
+        return {"sum": term if p == 1 else term + minimum(abs(v.x), narrow(v.trace))}
 
     def conclude(group: Scope) -> Results:
-        total = maximum(group.sum + group.offset, group.floor)
-        if p == 2:
-            return {"y": select(group.root == 1, total, sqrt(total))}
-        return {"y": total if p else power(total, group.root)}
+        def with_eps(powers: Value, eps: Value) -> Value:
+            return select(group.clamped != 0, maximum(powers, eps), powers + eps)
+
+        def in_units_of_the_largest(one: Group) -> Results:
+            unit = maximum(one.peak, group.eps_root)
+
+            def share(x: Value) -> Value:
+                return raised(narrow(x / unit), group).to("float64")
+
+            return {"total": with_eps(one.sum(share), share(group.eps_root)), "unit": unit}
+
+        total = with_eps(group.sum, group.eps)
+        if p == 1:
+            return {"y": total}
+        small = (group.sum > 0) & (total < group.count.to("float64") * least_trusted())
+        doubtful = (small | (total == math.inf)) & (group.root < 1)
+        found = {"total": total, "unit": total.like(1)}
+        total, unit = group.neighbours.revise(doubtful, found, in_units_of_the_largest).values()
+        root = select(group.root == 1, total, sqrt(total)) if p else power(total, group.root)
+        return {"y": root * unit}
 
     return Formulas(Pass(terms, {"sum": SUM}, conclude))
 

@@ -1,6 +1,7 @@
 """Each solver reads its inputs once, whatever their strides."""
 
 import attrs
+import numpy as np
 
 from kernelry.planning.group_solver import GroupSolver, Plan, schedules
 from kernelry.planning.groups import Groups, with_axes
@@ -19,9 +20,15 @@ def _recipe(problem: Reduce) -> Recipe:
         return Recipe(f"{_KERNELS}:total", 1, scalars={"factor": factor}, cycles=1)
     if kind not in NORMS:
         return Recipe(f"{_KERNELS}:extreme_or_product", 1, {"kind": kind}, cycles=2)
-    offset, floor = (0.0, problem.eps) if kind.startswith("clamped") else (problem.eps, 0.0)
     root = 1 / p if kind.endswith("norm") else 1.0
-    scalars = {"p": p, "root": root, "offset": offset, "floor": floor}
+    scalars = {
+        "p": p,
+        "root": root,
+        "eps": problem.eps,
+        "eps_root": problem.eps ** min(root, 1),  # It matters only for p > 1.
+        "clamped": float(kind.startswith("clamped")),
+        "trace": float(np.finfo(problem.sum_dtype).smallest_normal) if root < 1 else 0.0,
+    }
     known = int(p) if p in (1, 2) else None
     return Recipe(f"{_KERNELS}:norm", 1, {"p": known}, scalars, cycles=1 if known else 25)
 
