@@ -55,6 +55,12 @@ def test_masks_and_non_finite_values_stay_in_their_rows(function, length, axis):
     assert (y[0][np.isinf(x[0])] == (0 if function is kr.softmax else -np.inf)).all()
 
 
+@pytest.mark.parametrize("shape", [(4, 3, 8, 69), (2, 2, 3, 20), (2, 12, 3, 5)], ids=str)
+def test_the_last_axis_with_few_channels_inside_it(shape):
+    x = channels_last(normal(*shape))
+    np.testing.assert_allclose(kr.softmax(x), expected(kr.softmax, x), 1e-5)
+
+
 def test_large_values_do_not_overflow():
     x = np.float32([[1e4, 1e4 - 200, 1e4], [-3e38, -3e38, -3.4e38]])
     np.testing.assert_allclose(kr.softmax(x), [[0.5, 0, 0.5], [0.5, 0.5, 0]], 1e-6)

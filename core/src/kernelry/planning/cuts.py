@@ -15,6 +15,7 @@ PART_BYTES = 128 << 10
 _WIDEST = 2048  # columns of a block, whose kept values and totals should stay near
 _JOINED_COLUMNS = 256
 _JOINED_HEIGHT = 32  # of joined rows, which repays preparing their columns
+_FEWEST_COLUMNS = 3 * LANES  # to which rows are joined however few they are, to fill the vectors
 _BLOCK_BYTES = 24 << 10
 _STREAK_BYTES = 4 << 10  # of consecutive memory, from which on prefetching keeps up
 _LONG_STREAK_BYTES = 32 << 10
@@ -77,6 +78,7 @@ class Cut:
         """How many rows count as one, where they are narrow and follow each other without gaps."""
         groups, width, down = self.groups, self.block * self.spread, self.groups.rows.inner
         most = min(_JOINED_COLUMNS // width, down.size // _JOINED_HEIGHT)
+        most = max(most, min(_FEWEST_COLUMNS // width, down.size))
         if self.by_rows or self.line_blocks > 1 or not groups.lie_without_gaps(down, groups.across):
             return 1
         filling = LANES // math.gcd(width, LANES)
