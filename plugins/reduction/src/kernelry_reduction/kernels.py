@@ -4,7 +4,7 @@ import math
 
 import attrs
 
-from kernelry.simd import Value, maximum, minimum, select
+from kernelry.simd import Value, maximum, select
 from kernelry.simd.folds import MAX, MIN, PRODUCT, SUM, Formulas, Pass, Scope, least_trusted, narrow
 from kernelry.simd.maths import power, sqrt
 from kernelry.simd.revisions import Group
@@ -37,9 +37,7 @@ def norm(p: int | None) -> Formulas:
         return x * x if p == 2 else abs(x) if p else power(abs(x), narrow(scope.p))
 
     def terms(v: Scope) -> Results:
-        # With the trace, a sum is 0 only if all elements are, and zeros need no second look.
-        term = raised(v.x, v)
-        return {"sum": term if p == 1 else term + minimum(abs(v.x), narrow(v.trace))}
+        return {"sum": raised(v.x, v)}
 
     def conclude(group: Scope) -> Results:
         def with_eps(powers: Value, eps: Value) -> Value:
@@ -56,7 +54,7 @@ def norm(p: int | None) -> Formulas:
         total = with_eps(group.sum, group.eps)
         if p == 1:
             return {"y": total}
-        small = (group.sum > 0) & (total < group.count.to("float64") * least_trusted())
+        small = total < group.count.to("float64") * least_trusted()
         doubtful = (small | (total == math.inf)) & (group.root < 1)
         found = {"total": total, "unit": total.like(1)}
         total, unit = group.neighbours.revise(doubtful, found, in_units_of_the_largest).values()

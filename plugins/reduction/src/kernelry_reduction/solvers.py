@@ -1,7 +1,6 @@
 """Each solver reads its inputs once, whatever their strides."""
 
 import attrs
-import numpy as np
 
 from kernelry.planning.group_solver import GroupSolver, Plan, schedules
 from kernelry.planning.groups import Groups, with_axes
@@ -27,7 +26,6 @@ def _recipe(problem: Reduce) -> Recipe:
         "eps": problem.eps,
         "eps_root": problem.eps ** min(root, 1),  # It matters only for p > 1.
         "clamped": float(kind.startswith("clamped")),
-        "trace": float(np.finfo(problem.sum_dtype).smallest_normal) if root < 1 else 0.0,
     }
     known = int(p) if p in (1, 2) else None
     return Recipe(f"{_KERNELS}:norm", 1, {"p": known}, scalars, cycles=1 if known else 25)
