@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -14,6 +14,8 @@ from kernelry_pooling.sweep import DEPTH, HEIGHT, IMAGES, NAMES, PLANES, TOGETHE
 from kernelry_pooling.taps import Excerpt
 
 _MOST_COLUMNS = 2048  # in a task, since a table spells out a few tasks' worth
+_FEW_ENTRIES = 16_384  # A table may always have so many.
+_ELEMENTS_PER_ENTRY = 1024
 _TASKS = 256
 _LEAST_CYCLES, _MOST_CYCLES = 10_000, 60_000
 
@@ -50,9 +52,30 @@ class Boxes:
             blocks[axis] = min(block, counts[axis])
         return cls(sweep, seconds, tuple(blocks))
 
+    @property
+    def _most_entries(self) -> int:
+        """Of a table. Beyond that, the kernel works them out."""
+        elements = max(math.prod(self.sweep.sizes(name)) for name in ("source", "result"))
+        return max(elements // _ELEMENTS_PER_ENTRY, _FEW_ENTRIES)
+
     @functools.cached_property
-    def width(self) -> Excerpt:
-        return self.sweep.axes[-1].excerpt(self.blocks[WIDTH])
+    def width(self) -> Excerpt | None:
+        return self.sweep.axes[-1].excerpt(self.blocks[WIDTH], self._most_entries)
+
+    def _axis_arguments(self) -> Iterator[tuple[str, Any]]:
+        sweep = self.sweep
+        excerpts = [taps.whole(self._most_entries) for taps in sweep.axes[:2]] + [self.width]
+        for name, taps, excerpt in zip(("depth", "height", "width"), sweep.axes, excerpts):
+            if not excerpt:
+                yield f"{name}_{'sliding' if taps.axis.window else 'adaptive'}", taps.formula
+                continue
+            listed, results = excerpt.taps, excerpt.results
+            spans = np.stack([*listed.spans(results), listed.divisors(results)], axis=1)
+            yield f"{name}_spans", table(spans)
+            if sweep.job == "spread":
+                yield f"{name}_weights", table(listed.weights(), sweep.dtype)
+        if self.width:
+            yield "shifts", table(self.width.shifts)
 
     def solution(self, kernel: str, options: Mapping[str, Any], **more: Any) -> Solution:
         """`more` are the kernel's own arguments."""
@@ -64,18 +87,11 @@ class Boxes:
             "counts": counts,
             "blocks": self.blocks,
             "splits": splits,
-            "shifts": table(self.width.shifts),
             "steps": tuple(taps.step for taps in sweep.axes),
             "plane": tuple(taps.axis.size for taps in sweep.axes),
+            **dict(self._axis_arguments()),
             **more,
         }
-        axes = [(taps, np.arange(taps.results)) for taps in sweep.axes[:2]]
-        axes.append((self.width.taps, self.width.results))
-        for name, (taps, results) in zip(("depth", "height", "width"), axes):
-            spans = np.stack([*taps.spans(results), taps.divisors(results)], axis=1)
-            arguments[f"{name}_spans"] = table(spans)
-            if sweep.job == "spread":
-                arguments[f"{name}_weights"] = table(taps.weights(), sweep.dtype)
         options = {"job": sweep.job, "deep": sweep.is_deep, **options}
         code = Kernel(f"kernelry_pooling.kernels.{kernel}:{kernel}_kernel", options, sweep.dtype)
         return Solution([NativeStep(code, arguments, math.prod(splits), self.seconds)])

@@ -128,7 +128,7 @@ class Rows:
         return boxes.solution(
             "rows",
             attrs.asdict(config),
-            **plan.tables(boxes.width, pixels),
+            **(plan.tables(boxes.width, pixels) if boxes.width else {}),
             pixels=pixels,
             channels=plan.channels,
             row_length=width.sources * plan.channels,

@@ -34,6 +34,21 @@ class Taps:
     def _extent(self) -> int:
         return ((self.axis.window or 1) - 1) * self.axis.dilation + 1
 
+    @property
+    def _inverse(self) -> int:
+        """For the gradient: so many windows on, a tap falls on the next position that has any."""
+        stride = self.axis.stride
+        return pow(stride // math.gcd(self.axis.dilation, stride), -1, self.step)
+
+    @property
+    def formula(self) -> tuple[int, ...]:
+        """What `kernels.spans` needs to do without tables."""
+        axis = self.axis
+        if not axis.window:
+            return axis.size, axis.outputs
+        sliding = axis.window, axis.stride, axis.dilation, *axis.padding, int(axis.counts_padding)
+        return axis.size, axis.outputs, *sliding, self._inverse if self.backward else 0
+
     def reach(self, results: int) -> int:
         """No so many neighbouring results have their sources in a longer stretch."""
         if not self.axis.window:
@@ -75,7 +90,7 @@ class Taps:
             # With a dilation, only every `step`-th window has a tap at a position, or none does.
             common = axis.dilation // self.step
             phase, between = np.divmod(results + axis.padding[0], common)
-            first = first + (phase * pow(axis.stride // common, -1, self.step) - first) % self.step
+            first = first + (phase * self._inverse - first) % self.step
             count = np.maximum(ceil_div(stop - first, self.step), 0) * (between == 0)
         return np.minimum(first, self.sources), count
 
@@ -91,20 +106,34 @@ class Taps:
         """After how many results the pattern of their sources recurs."""
         return self.axis.stride if self.backward else 1
 
-    def excerpt(self, block: int) -> "Excerpt":
-        """Leaves out the blocks of results that are like the one before, so tables stay small."""
+    def _fits(self, results: int, most: int) -> bool:
+        """Whether tables for so many results, and a gradient's weights, have `most` entries."""
+        return max(results, self.sources * self.backward) <= most
+
+    def whole(self, most: int) -> "Excerpt | None":
+        """All results, unless their tables would have more entries than that."""
+        if not self._fits(self.results, most):
+            return None
+        return Excerpt(self, np.arange(self.results), np.zeros((1, 2), int))
+
+    def excerpt(self, block: int, most: int) -> "Excerpt | None":
+        """The same, but it leaves out the blocks of results that are like the one before."""
+        if self.results > block * most:
+            return None
         numbers = np.arange(ceil_div(self.results, block))
         if self.axis.window and not block % self.period:
-            return self._without_recurring(numbers, block)
+            return self._without_recurring(numbers, block, most)
         starts, kept = numbers * block, np.ones(len(numbers), bool)
         if self.backward and self.axis.dilation == 1:  # Long stretches lie in the same windows.
             before, last = self.hull(starts[:-1]), self.hull(starts[1:] + block - 1)
             kept[1:] = np.not_equal(before, last).any(axis=0)
+        if not self._fits(min(int(kept.sum()) * block, self.results), most):
+            return None
         results = (starts[kept, None] + np.arange(block)).ravel()
         skipped = np.cumsum(~kept)
         return Excerpt(self, results[results < self.results], np.outer(skipped, (block, 0)))
 
-    def _without_recurring(self, numbers: np.ndarray, block: int) -> "Excerpt":
+    def _without_recurring(self, numbers: np.ndarray, block: int, most: int) -> "Excerpt | None":
         """Far from both ends, each block is the one before it, moved on."""
         axis, windows = self.axis, block // self.period
         positions = windows * axis.stride
@@ -113,7 +142,8 @@ class Taps:
         size, outputs = axis.size - count * positions, axis.outputs - count * windows
         shorter = attrs.evolve(self, axis=attrs.evolve(axis, size=size, outputs=outputs))
         skipped, step = np.clip(numbers - margin, 0, count), windows if self.backward else positions
-        return Excerpt(shorter, np.arange(shorter.results), np.outer(skipped, (block, step)))
+        whole = shorter.whole(most)
+        return whole and attrs.evolve(whole, shifts=np.outer(skipped, (block, step)))
 
 
 @attrs.frozen(eq=False)

@@ -21,7 +21,8 @@ from kernelry.simd import (
 )
 from kernelry.simd.memory import Mask, lanes_below, opaque
 from kernelry_pooling.kernels.folds import JOBS, Fold
-from kernelry_pooling.kernels.tasks import Position, Row, Span, Task, load, prefetch
+from kernelry_pooling.kernels.spans import Span
+from kernelry_pooling.kernels.tasks import Position, Row, Task, load, prefetch
 from kernelry_pooling.sweep import TOGETHER
 
 _GRADIENTS = {"spread": ["source"], "route": ["source", "indices"]}
@@ -64,10 +65,12 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
 
     def in_line(a: Any, task: Task, w: Position) -> Pointer:
         """Where channel 0 of that column would be."""
-        return a.line + ((w - task.width(task.columns[0]).first) * a.line_pitch - task.planes[0])
+        return a.line + (
+            (w - task.width.span(task.columns[0]).first) * a.line_pitch - task.planes[0]
+        )
 
     def fill_line(a: Any, task: Task, n: Value, row: Row) -> None:
-        first, last = task.width(task.columns[0]), task.width(task.columns[1] - 1)
+        first, last = task.width.span(task.columns[0]), task.width.span(task.columns[1] - 1)
         for w in loop(first.first, last.first + last.count):
             for bundle in _bundles(*task.planes):
                 folds = [new_fold(w) for _ in bundle.offsets]
@@ -111,7 +114,7 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
             fill_line(a, task, n, row)
             line, pitch = opaque(in_line(a, task, 0)), a.line_pitch
         for column in loop(*task.columns):
-            width, here = task.width(column), task.index(row.d, row.h, column)
+            width, here = task.width.span(column), task.index(row.d, row.h, column)
             for bundle in _bundles(*task.planes):
                 folds = [new_fold(task.first_index(row, width)) for _ in bundle.offsets]
                 if separable:
@@ -127,7 +130,7 @@ def channels_kernel(target: Target, *, job: str, deep: bool, separable: bool) ->
 
     @staged
     def pool_box(a: Any, number: Value) -> None:
-        task = Task(a, number, deep)
+        task = Task(a, number, job, deep)
         for n in loop(*task.images):
             for row in task.rows():
                 pool_row(a, task, n, row)

@@ -26,14 +26,16 @@ from kernelry.simd import (
 from kernelry.simd.memory import Mask, lanes_below
 from kernelry.simd.permutes import permute
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
-from kernelry_pooling.kernels.tasks import Planes, Row, Task, load, peeled, prefetch
+from kernelry_pooling.kernels.pieces import ComputedPieces, ListedPieces, Piece
+from kernelry_pooling.kernels.spans import Formula, peeled
+from kernelry_pooling.kernels.tasks import Planes, Row, Task, load, prefetch
 from kernelry_pooling.sweep import TOGETHER
 
 
 def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> KernelFunction:
     @staged
     def pool_box(a: Any, number: Value) -> None:
-        task = Task(a, number, deep)
+        task = Task(a, number, job, deep)
         pieces = _Pieces(a, task, job, vectors)
         for image in loop(*task.images):
             for planes in task.several_planes(image, TOGETHER):
@@ -43,23 +45,14 @@ def rows_kernel(target: Target, *, job: str, deep: bool, vectors: int) -> Kernel
     return lambda a, task, thread: pool_box(a, task)
 
 
-class _Piece:
-    """The results of one vector, as the plan's tables describe them."""
-
-    def __init__(self, entries: Pointer, tables: Pointer, number: Value) -> None:
-        self.start, self.taps = entries[2 * number], entries[2 * number + 1]
-        own = tables + 4 * tables.lanes * number
-        self.places, self.counts, self.columns, self.divisors = own.load_all(4)
-
-
 class _Pieces:
     """Cuts a task's rows into pieces, and pools each."""
 
     def __init__(self, a: Any, task: Task, job: str, vectors: int) -> None:
         self._task, self._job, self._lanes = task, job, target().lanes
         self._offsets = range(0, vectors * self._lanes, self._lanes)
-        self._entries, self._tables = a.pieces, a.lanes
-        self._weights = a.line_weights if job == "spread" else None
+        width = task.width
+        self._finder = ComputedPieces(a, width) if isinstance(width, Formula) else ListedPieces(a)
         self._channels, self._length = a.channels, a.pixels * a.channels
         self._first = (task.columns[0] - task.result_shift) // a.pixels
         self._row_length, self._joined_length = a.row_length, a.joined_length
@@ -72,7 +65,7 @@ class _Pieces:
         # Spare lanes may land on results that this task has yet to write.
         end = stop + (task.heights[1] - 1 - row.h) * self._joined_length
         for at in loop(first, stop, self._length):
-            piece = _Piece(self._entries, self._tables, number.value)
+            piece = self._finder.piece(number.value)
             folds = (self._route if self._job == "route" else self._fold)(planes, row, piece)
             divisor = row.divisor() * piece.divisors.to(target().dtype)
             results = [fold.results(divisor) for fold in folds]
@@ -84,7 +77,7 @@ class _Pieces:
             number.value += 1
 
     def _sources(
-        self, planes: Planes, row: Row, piece: _Piece
+        self, planes: Planes, row: Row, piece: Piece
     ) -> Iterator[tuple[Value, Value, dict[str, list[list[Value]]]]]:
         """A loop over the rows of sources: the index at which each starts, its weight, and for
         each operand the vectors of each plane."""
@@ -107,7 +100,7 @@ class _Pieces:
                 }
                 yield self._task.index(d, h, 0), weight, vectors
 
-    def _taps(self, piece: _Piece, peel: bool) -> Iterator[tuple[Value, Value, Value]]:
+    def _taps(self, piece: Piece, peel: bool) -> Iterator[tuple[Value, Value, Value]]:
         """A loop over those along the width: each lane's place, column, and whether it has one."""
         step, ints = self._task.steps[-1], index_dtype()
         for tap in (peeled if peel else loop)(piece.taps):
@@ -115,7 +108,7 @@ class _Pieces:
             column = piece.columns + (tap * step + self._task.source_shift).to(ints)
             yield place, column, piece.counts > tap.to(ints)
 
-    def _fold(self, planes: Planes, row: Row, piece: _Piece) -> list[Fold]:
+    def _fold(self, planes: Planes, row: Row, piece: Piece) -> list[Fold]:
         new_fold, first_row = JOBS[self._job], self._task.first_index(row)
         lines = [[new_fold(first_row) for _ in self._offsets] for _ in range(planes.count)]
         for index, weight, vectors in self._sources(planes, row, piece):
@@ -125,18 +118,19 @@ class _Pieces:
 
         first = piece.columns + (first_row + self._task.source_shift).to(index_dtype())
         folds = [new_fold(select((piece.counts > 0) & (first_row >= 0), first, -1)) for _ in lines]
+        weighted = self._offsets if self._job == "spread" else ()
+        weights = [self._finder.weights(piece.start + at) for at in weighted]
         for place, column, valid in self._taps(piece, peel=True):
             for fold, line in zip(folds, lines):
                 picked = [permute(part, place) for part in zip(*(each.parts for each in line))]
-                if self._weights:
-                    weights = (self._weights + piece.start).load_all(len(line))
+                if weights:
                     picked[0] *= permute(weights, place)
                 if self._job == "argmax":
                     picked[1] += column
                 fold.merge(picked, valid)
         return folds
 
-    def _route(self, planes: Planes, row: Row, piece: _Piece) -> list[Fold]:
+    def _route(self, planes: Planes, row: Row, piece: Piece) -> list[Fold]:
         """Whether a tap counts depends on its column too, so rows cannot be folded first."""
         task = self._task
         here = piece.columns + task.index(row.d, row.h, task.result_shift).to(index_dtype())

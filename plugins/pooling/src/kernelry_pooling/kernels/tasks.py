@@ -8,6 +8,7 @@ import attrs
 
 from kernelry.simd import Pointer, Value, constant, loop, minimum, select, target, when
 from kernelry.simd.memory import Mask, opaque
+from kernelry_pooling.kernels.spans import Span, finder
 
 Position = Value | int
 
@@ -32,36 +33,6 @@ def vectors_of(count: Value, lanes: int | None = None) -> Iterator[tuple[Value, 
         yield at, None
     with when(rest > 0):
         yield count - rest, rest
-
-
-def peeled(count: Value) -> Iterator[Value]:
-    """Like `loop`, but the first turn is staged by itself, where a fold's start costs nothing."""
-    with when(count > 0):
-        yield constant(0)
-        yield from loop(1, count)
-
-
-@attrs.frozen(eq=False)
-class Span:
-    """The taps of one result along one axis."""
-
-    first: Value
-    count: Value
-    divisor: Value
-    step: Value
-
-    weights: Pointer | None = None
-    """By the source's position."""
-
-    @property
-    def last(self) -> Value:
-        return self.first + (self.count - 1) * self.step
-
-    def taps(self, peel: bool = False) -> Iterator[tuple[Value, Value]]:
-        """A loop over each one's position and weight. A weight of 1 costs no instruction."""
-        for tap in (peeled if peel else loop)(self.count):
-            at = self.first + tap * self.step
-            yield at, self.weights[at] if self.weights else constant(1, target().dtype)
 
 
 @attrs.frozen(eq=False)
@@ -90,7 +61,7 @@ class Task:
     are made of them, out of loops that may never run.
     """
 
-    def __init__(self, a: Any, number: Value, deep: bool) -> None:
+    def __init__(self, a: Any, number: Value, job: str, deep: bool) -> None:
         places = []
         for splits in reversed(a.splits[1:]):
             number, place = divmod(number, splits)
@@ -99,16 +70,17 @@ class Task:
             (at * block, minimum(at * block + block, count))
             for at, block, count in zip([number, *reversed(places)], a.blocks, a.counts)
         )
-        self.result_shift, self.source_shift = (a.shifts[2 * places[0] + at] for at in (0, 1))
+        shifts = [a.shifts[2 * places[0] + at] if "shifts" in a else constant(0) for at in (0, 1)]
+        self.result_shift, self.source_shift = shifts
         """How far the task's columns lie beyond those that stand for them in the tables."""
 
         names = [name for name in ("source", "result", "indices") if name in a]
         self.strides = {name: getattr(a, f"{name}_strides") for name in names}
         self._arrays = {name: getattr(a, name) for name in names}
         self._deep, self._plane, self.steps = deep, a.plane, a.steps
-        self._spans = a.depth_spans, a.height_spans, a.width_spans
-        weighted = "width_weights" in a
-        self._weights = (a.depth_weights, a.height_weights, a.width_weights) if weighted else None
+        self._depth = finder(a, "depth", job, a.steps[0])
+        self._height = finder(a, "height", job, a.steps[1])
+        self.width = finder(a, "width", job, a.steps[2], shifts)
 
     def element(self, name: str, *place: Position) -> Pointer:
         """Of an operand, at a place along the five axes."""
@@ -144,18 +116,10 @@ class Task:
 
     def rows(self) -> Iterator[Row]:
         one = constant(1)
-        for d in loop(*self.depths) if self._deep else [0]:
-            depth = self._span(0, d) if self._deep else Span(constant(0), one, one, one)
+        for d in loop(*self.depths) if self._deep else [constant(0)]:
+            depth = self._depth.span(d) if self._deep else Span(d, one, one, one)
             for h in loop(*self.heights):
-                yield Row(d, h, depth, self._span(1, h))
-
-    def width(self, column: Value) -> Span:
-        return self._span(2, column - self.result_shift, self.source_shift)
-
-    def _span(self, axis: int, result: Position, shift: Position = 0) -> Span:
-        entry = self._spans[axis] + 3 * result
-        weights = self._weights[axis] + -shift if self._weights else None
-        return Span(entry[0] + shift, entry[1], entry[2], self.steps[axis], weights)
+                yield Row(d, h, depth, self._height.span(h))
 
 
 @attrs.frozen(eq=False)

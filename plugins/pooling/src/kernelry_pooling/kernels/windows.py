@@ -7,7 +7,8 @@ from kernelry.simd import KernelFunction, Value, iota, loop, staged
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.nests import load_along
 from kernelry_pooling.kernels.folds import JOBS, Fold, index_dtype
-from kernelry_pooling.kernels.tasks import Planes, Row, Span, Task, prefetch, vectors_of
+from kernelry_pooling.kernels.spans import Formula, Span
+from kernelry_pooling.kernels.tasks import Planes, Row, Task, prefetch, vectors_of
 from kernelry_pooling.sweep import TOGETHER
 
 
@@ -23,7 +24,9 @@ def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> K
 
         def take(d: Value, h: Value, weight: Value, tap: Value, count: Value | None) -> None:
             w = width.first + tap * width.step
-            if width.weights:
+            if isinstance(width.weights, Formula):
+                weight *= width.weights[w + iota("int64", lanes) * width.step]
+            elif width.weights:
                 weight *= load_along(width.weights + w, step, count)
             index = along + task.index(d, h, w).to(index_dtype())
             for fold, source in zip(folds, planes.rows("source", d, h, w * pitch)):
@@ -43,7 +46,7 @@ def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> K
 
     def pool_row(task: Task, planes: Planes, row: Row) -> None:
         for column in loop(*task.columns):
-            width = task.width(column)
+            width = task.width.span(column)
             for at, fold in enumerate(fold_window(task, planes, row, width)):
                 merge_lanes(fold)
                 for name, vector in fold.results(row.divisor(width)).items():
@@ -52,7 +55,7 @@ def windows_kernel(target: Target, *, job: str, deep: bool, adjacent: bool) -> K
 
     @staged
     def pool_box(a: Any, number: Value) -> None:
-        task = Task(a, number, deep)
+        task = Task(a, number, job, deep)
         for n in loop(*task.images):
             for planes in task.several_planes(n, TOGETHER if adjacent else 1):
                 for row in task.rows():
