@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from kernelry.errors import ArgumentError
 from kernelry.ops.call import SolverName, call
 from kernelry.problems import Pool, Tensor
 from kernelry.problems.fields import is_sequence
 from kernelry.problems.tensor import Shape
 
-SLIDING = "window", "stride", "padding", "dilation", "ceil_mode", "count_include_pad"
+_SLIDING = "window", "stride", "padding", "dilation", "ceil_mode", "count_include_pad"
 """The fields that a call gives, in the order of its options."""
 
 
@@ -93,15 +94,26 @@ def layout_of(main: Tensor) -> str:
     return "NHWC" if main.channels_last else "NCHW"
 
 
+def _sizes(name: str, value: Any) -> Any:
+    """To a problem, None would ask for the other kind of windows, which the function lacks."""
+    if value is None:
+        raise ArgumentError(f"{name}=None gives no size; pass an int, or one for each spatial axis")
+    return value
+
+
+def sliding_fields(options: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(_SLIDING, options), window=_sizes("window", options[0]))
+
+
 def _kept_sizes(output_size: Any, x: Shape) -> Any:
     """With the input's size wherever `output_size` has None."""
     if not is_sequence(output_size) or len(output_size) != len(x) - 2:
-        return output_size
+        return _sizes("output_size", output_size)
     return [size if wanted is None else wanted for wanted, size in zip(output_size, x[2:])]
 
 
 def _pose(device: str, kind: str, indices: bool, sliding: tuple[Any, ...], x: Tensor) -> Pool:
-    fields = dict(zip(SLIDING, sliding))
+    fields = sliding_fields(sliding)
     return Pool.on(x, device, layout=layout_of(x), x=x.shape, kind=kind, indices=indices, **fields)
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from kernelry.errors import ArgumentError
 from kernelry.ops.call import SolverName, call
-from kernelry.ops.pool import SLIDING, layout_of
+from kernelry.ops.pool import layout_of, sliding_fields
 from kernelry.problems import PoolBackward, Tensor
 from kernelry.problems.fields import shape_of
 
@@ -78,20 +79,29 @@ def global_avg_pool_backward(
 def _pose(
     device: str, input_shape: Any, sliding: tuple[Any, ...], **arrays: Tensor
 ) -> PoolBackward:
-    return _problem(device, input_shape, dict(zip(SLIDING, sliding)), **arrays)
+    return _problem(device, input_shape, sliding_fields(sliding), **arrays)
 
 
 def _pose_adaptive(
     device: str, input_shape: Any, size: int | None, **arrays: Tensor
 ) -> PoolBackward:
-    sizes = arrays["dy"].shape[2:]
-    if size or len(sizes) != len(shape_of("input_shape", input_shape)) - 2:
-        sizes = (1,)  # With the wrong number of axes, the check of dy's shape has the last word.
-    return _problem(device, input_shape, {"output_size": sizes}, **arrays)
+    sizes, x = arrays["dy"].shape[2:], shape_of("input_shape", input_shape)
+    if len(sizes) != len(x) - 2:
+        raise ArgumentError(
+            f"dy has shape {arrays['dy'].shape}, but input_shape={x} has {len(x)} axes; "
+            "give the whole shape of the forward input"
+        )
+    return _problem(device, input_shape, {"output_size": size or sizes}, **arrays)
 
 
 def _problem(
     device: str, input_shape: Any, fields: dict[str, Any], dy: Tensor, indices: Tensor | None = None
 ) -> PoolBackward:
     x, kind = shape_of("input_shape", input_shape), "max" if indices else "avg"
-    return PoolBackward.on(dy, device, layout=layout_of(dy), x=x, kind=kind, **fields)
+    problem = PoolBackward.on(dy, device, layout=layout_of(dy), x=x, kind=kind, **fields)
+    if dy.shape != problem.y:
+        raise ArgumentError(
+            f"dy has shape {dy.shape}, but this pooling of input_shape={x} gives {problem.y}; "
+            "pass the input's shape and the arguments of the forward call"
+        )
+    return problem
