@@ -11,7 +11,7 @@ import numpy as np
 from kernelry.planning.costs import CYCLE, ceil_div, even_block
 from kernelry.solvers import Kernel, NativeStep, Solution, operands, table
 from kernelry_pooling.sweep import DEPTH, HEIGHT, IMAGES, NAMES, PLANES, TOGETHER, WIDTH, Sweep
-from kernelry_pooling.taps import Excerpt
+from kernelry_pooling.taps import Excerpt, Taps
 
 _MOST_COLUMNS = 2048  # in a task, since a table spells out a few tasks' worth
 _FEW_ENTRIES = 16_384  # A table may always have so many.
@@ -38,10 +38,8 @@ class Boxes:
         pixels: int = 1,
     ) -> Self:
         """Boxes grow along the axes in this order, by so many planes and pixels of a row."""
-        counts, width, units = sweep.sizes("result"), sweep.axes[-1], [1] * 5
-        # Whole periods make for the smallest tables, unless they are long.
-        recurs = width.results > max(_MOST_COLUMNS, 16 * width.period, width.period**2 / 512)
-        units[PLANES], units[WIDTH] = planes, math.lcm(pixels, width.period if recurs else 1)
+        counts, units = sweep.sizes("result"), [1, planes, *map(_unit, sweep.axes)]
+        units[WIDTH] = math.lcm(pixels, units[WIDTH])
         cycles = seconds / CYCLE
         budget = math.prod(counts) * min(max(cycles / _TASKS, _LEAST_CYCLES), _MOST_CYCLES) / cycles
         blocks = list(map(min, units, counts))
@@ -64,7 +62,9 @@ class Boxes:
 
     def _axis_arguments(self) -> Iterator[tuple[str, Any]]:
         sweep = self.sweep
-        excerpts = [taps.whole(self._most_entries) for taps in sweep.axes[:2]] + [self.width]
+        most, outer = self._most_entries, zip(sweep.axes, self.blocks[DEPTH:WIDTH])
+        excerpts = [taps.whole(most) or taps.excerpt(block, most) for taps, block in outer]
+        excerpts.append(self.width)
         for name, taps, excerpt in zip(("depth", "height", "width"), sweep.axes, excerpts):
             if not excerpt:
                 yield f"{name}_{'sliding' if taps.axis.window else 'adaptive'}", taps.formula
@@ -74,8 +74,8 @@ class Boxes:
             yield f"{name}_spans", table(spans)
             if sweep.job == "spread":
                 yield f"{name}_weights", table(listed.weights(), sweep.dtype)
-        if self.width:
-            yield "shifts", table(self.width.shifts)
+            if excerpt.shifts is not None:
+                yield f"{name}_shifts", table(excerpt.shifts)
 
     def solution(self, kernel: str, options: Mapping[str, Any], **more: Any) -> Solution:
         """`more` are the kernel's own arguments."""
@@ -95,3 +95,9 @@ class Boxes:
         options = {"job": sweep.job, "deep": sweep.is_deep, **options}
         code = Kernel(f"kernelry_pooling.kernels.{kernel}:{kernel}_kernel", options, sweep.dtype)
         return Solution([NativeStep(code, arguments, math.prod(splits), self.seconds)])
+
+
+def _unit(taps: Taps) -> int:
+    """Blocks of whole periods make for the smallest tables, unless the periods are long."""
+    recurs = taps.results > max(_MOST_COLUMNS, 16 * taps.period, taps.period**2 / 512)
+    return taps.period if recurs else 1

@@ -114,7 +114,7 @@ class Taps:
         """All results, unless their tables would have more entries than that."""
         if not self._fits(self.results, most):
             return None
-        return Excerpt(self, np.arange(self.results), np.zeros((1, 2), int))
+        return Excerpt(self, np.arange(self.results))
 
     def excerpt(self, block: int, most: int) -> "Excerpt | None":
         """The same, but it leaves out the blocks of results that are like the one before."""
@@ -153,5 +153,5 @@ class Excerpt:
     taps: Taps
     results: np.ndarray
 
-    shifts: np.ndarray
+    shifts: np.ndarray | None = None
     """For each real block, how far its results and its sources lie beyond those of the tables."""

@@ -54,7 +54,7 @@ class _Pieces:
         width = task.width
         self._finder = ComputedPieces(a, width) if isinstance(width, Formula) else ListedPieces(a)
         self._channels, self._length = a.channels, a.pixels * a.channels
-        self._first = (task.columns[0] - task.result_shift) // a.pixels
+        self._first = (task.columns[0] - task.width.result_shift) // a.pixels
         self._row_length, self._joined_length = a.row_length, a.joined_length
         read = ("source", "indices") if job == "route" else ("source",)
         self._ends = {name: getattr(a, name) + getattr(a, f"{name}_length") for name in read}
@@ -81,7 +81,7 @@ class _Pieces:
     ) -> Iterator[tuple[Value, Value, dict[str, list[list[Value]]]]]:
         """A loop over the rows of sources: the index at which each starts, its weight, and for
         each operand the vectors of each plane."""
-        start = piece.start + self._task.source_shift * self._channels
+        start = piece.start + self._task.width.source_shift * self._channels
         # Lanes beyond the row are never picked, so only the end of an array calls for masks.
         lasts = {
             name: planes.rows(name, row.depth.last, row.height.last)[-1] for name in self._ends
@@ -105,7 +105,7 @@ class _Pieces:
         step, ints = self._task.steps[-1], index_dtype()
         for tap in (peeled if peel else loop)(piece.taps):
             place = piece.places + (tap * step * self._channels).to(ints)
-            column = piece.columns + (tap * step + self._task.source_shift).to(ints)
+            column = piece.columns + (tap * step + self._task.width.source_shift).to(ints)
             yield place, column, piece.counts > tap.to(ints)
 
     def _fold(self, planes: Planes, row: Row, piece: Piece) -> list[Fold]:
@@ -116,7 +116,7 @@ class _Pieces:
                 for fold, vector in zip(line, own):
                     fold.take(vector * weight, index)
 
-        first = piece.columns + (first_row + self._task.source_shift).to(index_dtype())
+        first = piece.columns + (first_row + self._task.width.source_shift).to(index_dtype())
         folds = [new_fold(select((piece.counts > 0) & (first_row >= 0), first, -1)) for _ in lines]
         weighted = self._offsets if self._job == "spread" else ()
         weights = [self._finder.weights(piece.start + at) for at in weighted]
@@ -133,7 +133,7 @@ class _Pieces:
     def _route(self, planes: Planes, row: Row, piece: Piece) -> list[Fold]:
         """Whether a tap counts depends on its column too, so rows cannot be folded first."""
         task = self._task
-        here = piece.columns + task.index(row.d, row.h, task.result_shift).to(index_dtype())
+        here = piece.columns + task.index(row.d, row.h, task.width.result_shift).to(index_dtype())
         folds = [JOBS["route"](here) for _ in range(planes.count)]
         for _, _, vectors in self._sources(planes, row, piece):
             for place, _, valid in self._taps(piece, peel=False):

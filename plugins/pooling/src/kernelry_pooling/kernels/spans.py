@@ -66,8 +66,9 @@ class Table:
     weights: Pointer | None
     step: Value
 
-    result_shift: Value | int
-    source_shift: Value | int
+    result_shift: Value
+    source_shift: Value
+    """How far the task's positions lie beyond those that stand for them in the table."""
 
     def span(self, result: Value) -> Span:
         entry = self.spans + 3 * (result - self.result_shift)
@@ -83,6 +84,12 @@ class Formula(abc.ABC):
     step: Value
     size: Value
     outputs: Value
+
+    @property
+    def result_shift(self) -> Value:
+        return constant(0)
+
+    source_shift = result_shift
 
     @abc.abstractmethod
     def _inputs_of(self, output: Value) -> tuple[Value, Value, Value]:
@@ -154,10 +161,13 @@ class Sliding(Formula):
         return minimum(first, self.outputs), select(phase * common == padded, count, 0)
 
 
-def finder(a: Any, name: str, job: str, step: Value, shifts: Any = (0, 0)) -> Table | Formula:
-    """For the axis of that name, whichever the arguments describe."""
+def finder(a: Any, name: str, job: str, step: Value, block: Value) -> Table | Formula:
+    """For a block of the axis of that name, whichever the arguments describe."""
     for kind, formula in (("sliding", Sliding), ("adaptive", Adaptive)):
         if f"{name}_{kind}" in a:
             return formula(job, step, *getattr(a, f"{name}_{kind}"))
-    weights = getattr(a, f"{name}_weights") if job == "spread" else None
-    return Table(getattr(a, f"{name}_spans"), weights, step, *shifts)
+    weights, shifts = (
+        getattr(a, key) if key in a else None for key in (f"{name}_weights", f"{name}_shifts")
+    )
+    own = (shifts[2 * block], shifts[2 * block + 1]) if shifts else (constant(0), constant(0))
+    return Table(getattr(a, f"{name}_spans"), weights, step, *own)

@@ -70,17 +70,14 @@ class Task:
             (at * block, minimum(at * block + block, count))
             for at, block, count in zip([number, *reversed(places)], a.blocks, a.counts)
         )
-        shifts = [a.shifts[2 * places[0] + at] if "shifts" in a else constant(0) for at in (0, 1)]
-        self.result_shift, self.source_shift = shifts
-        """How far the task's columns lie beyond those that stand for them in the tables."""
-
         names = [name for name in ("source", "result", "indices") if name in a]
         self.strides = {name: getattr(a, f"{name}_strides") for name in names}
         self._arrays = {name: getattr(a, name) for name in names}
         self._deep, self._plane, self.steps = deep, a.plane, a.steps
-        self._depth = finder(a, "depth", job, a.steps[0])
-        self._height = finder(a, "height", job, a.steps[1])
-        self.width = finder(a, "width", job, a.steps[2], shifts)
+        self._depth, self._height, self.width = (
+            finder(a, name, job, step, block)
+            for name, step, block in zip(("depth", "height", "width"), a.steps, places[2::-1])
+        )
 
     def element(self, name: str, *place: Position) -> Pointer:
         """Of an operand, at a place along the five axes."""
