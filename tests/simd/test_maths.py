@@ -107,6 +107,14 @@ def test_gelu_does_not_lose_the_square_in_its_tail():
     assert_within(10, kr.activation(x, "gelu"), KINDS["gelu"].apply(x.astype("f8")), x)
 
 
+@both_types
+def test_the_slope_of_erf_does_not_lose_the_square_in_its_tail(dtype):
+    x = np.linspace(0, np.sqrt(-np.log(np.finfo(dtype).tiny)), 50_000, dtype=dtype)
+    wide, extra = precise(x)
+    found = kr.activation_backward(x, np.ones_like(x), "erf")
+    assert_within(4 + 400 * extra, found, 2 / np.sqrt(np.pi) * np.exp(-wide * wide), x)
+
+
 @pytest.mark.skipif(not current_target().has("avx512f"), reason="the tests above took that way")
 @pytest.mark.parametrize("level", ["x86-64-v3", "x86-64-v2"])
 def test_lesser_processors_get_the_same_values(level, python):

@@ -1,6 +1,9 @@
 """The staged twins of `problems.formulas`. NaN stays NaN, and infinities give the limits.
 
 Parameters are values of x's type. What is computed from them alone leaves the loops.
+
+Far in a tail, a formula of several functions is as good as its exponential: swish and mish are zero
+once that is subnormal, and gelu_tanh magnifies the rounding of its cubic by the cubic's size.
 """
 
 import math
@@ -166,7 +169,7 @@ FORMULAS = {
         lambda x: _swish(x, _gelu_cubic(x)),
         lambda x, dy: dy * _swish_slope(_gelu_cubic(x), _gelu_cubic(x, 3)),
     ),
-    "erf": Formula(maths.erf, lambda x, dy: dy * (2 / math.sqrt(math.pi) * maths.exp(-x * x))),
+    "erf": Formula(maths.erf, lambda x, dy: dy * maths.erf_slope(x)),
     "abs": Formula(abs, lambda x, dy: dy * _sign(x)),
     "round": _by_sign(maths.round_to_even, lambda x, dy: dy.like(0)),
     "square": Formula(lambda x: x * x, lambda x, dy: dy * (2 * x)),

@@ -14,13 +14,14 @@ from kernelry.simd.maths.exponentials import (
     tanh,
 )
 from kernelry.simd.maths.floats import clamp, round_to_even, sqrt
-from kernelry.simd.maths.gaussian import erf, normal_density, normal_tail
+from kernelry.simd.maths.gaussian import erf, erf_slope, normal_density, normal_tail
 from kernelry.simd.maths.logarithms import log, log1p, log1p_of_fraction, power
 from kernelry.simd.maths.polynomials import for_results_in
 
 __all__ = [
     "clamp",
     "erf",
+    "erf_slope",
     "exp",
     "exp_of_negative",
     "expm1",

@@ -85,12 +85,12 @@ def exp_of_product(a: Value, b: Value, rest: Value) -> Value:
     return select(halved, result + result, result)
 
 
-def gaussian(x: Value) -> Value:
-    """e^(-x^2 / 2), without the error of a rounded square."""
-    farthest = math.sqrt(-2 * _lowest(x))
+def gaussian(x: Value, rate: float = 0.5) -> Value:
+    """e^(-rate x^2), without the error of a rounded square if the rate is a power of two."""
+    farthest = math.sqrt(-_lowest(x) / rate)
     x = clamp(x, -farthest, farthest)
-    n, power = _nearest_power(x * x, -0.5)
-    return power * _small_exp(fma(n, -LN2_LOW, fma(x, -0.5 * x, n * -LN2_HIGH)))
+    n, power = _nearest_power(x * x, -rate)
+    return power * _small_exp(fma(n, -LN2_LOW, fma(x, -rate * x, n * -LN2_HIGH)))
 
 
 def expm1_of_negative(x: Value) -> Value:

@@ -87,3 +87,7 @@ def erf(x: Value) -> Value:
     near = x * approximate(_erf_series, x * x, (0, 0.77), (3, 5, 11))
     far = 1 - 2 * normal_tail(x * math.sqrt(2))[0]
     return select(abs(x) < 0.875, near, copysign(far, x))
+
+
+def erf_slope(x: Value) -> Value:
+    return 2 / math.sqrt(math.pi) * gaussian(x, 1)
