@@ -57,10 +57,11 @@ def test_a_layout_may_be_any_order_of_axes():
     assert_array_equal(y, x)
 
 
-@pytest.mark.parametrize("solver", ["elementwise.concat", "elementwise.concat_rows"])
+@pytest.mark.parametrize("solver", ["concat", "concat_rows", "concat_runs"])
 def test_64_members_of_which_some_are_empty(solver):
     arrays = [normal(40, at % 4, seed=at) for at in range(64)]
-    assert_array_equal(kr.concat(arrays, -1, solver=solver), np.concatenate(arrays, -1))
+    found = kr.concat(arrays, -1, solver=f"elementwise.{solver}")
+    assert_array_equal(found, np.concatenate(arrays, -1))
 
 
 def test_empty_arrays():
@@ -83,6 +84,28 @@ def test_halves_go_to_even_and_the_rest_saturates(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     expected = np.array([0, 2, 2, 3, 0, high, high, low, low], dtype)
     assert_array_equal(kr.reorder(x, dtype=dtype), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_conversion_from_float64_rounds_once(dtype):
+    halves = np.arange(int(ml_dtypes.finfo(dtype).max.view("u2")) + 1, dtype="u2").view(dtype)
+    ties = (halves[:-1].astype("f8") + halves[1:].astype("f8")) / 2
+    assert_same_bits(kr.reorder(np.nextafter(ties, 0), dtype=dtype), halves[:-1])
+    assert_same_bits(kr.reorder(-np.nextafter(ties, np.inf), dtype=dtype), -halves[1:])
+    assert_same_bits(kr.reorder(ties, dtype=dtype), ties.astype(dtype))
+    special = kr.reorder(np.float64([np.nan, -np.inf, 1e300, 1e-300]), dtype=dtype)
+    assert_array_equal(special.astype("f8"), [np.nan, -np.inf, np.inf, 0])
+
+
+def test_a_conversion_to_bfloat16_keeps_subnormals():
+    x = (np.arange(1 << 12, dtype="u4") << 12).view("f4")
+    assert_same_bits(kr.reorder(x, dtype="bfloat16"), x.astype(ml_dtypes.bfloat16))
+
+
+def test_a_zero_point_may_be_any_value_of_the_results_type():
+    x = np.zeros((1, 2), np.float32)
+    assert kr.quantize(x, 1, [0, 255]).tolist() == [[0, 255]]
+    assert kr.quantize(x, 1, -128, dtype="int8").tolist() == [[-128, -128]]
 
 
 def test_large_integers_stay_exact():
@@ -131,6 +154,9 @@ X = normal(2, 6, 4)
         (lambda: kr.reorder(X, dtype="int64"), TypeError, "dtype='int64'.*int32"),
         (lambda: kr.reorder(X, scale=[1, 2]), ValueError, r"scale has shape \(2,\).*the 6"),
         (lambda: kr.reorder(X, scale=1j), TypeError, "scale"),
+        (lambda: kr.quantize(X, [1, [2]]), ValueError, "scale is ragged"),
+        (lambda: kr.quantize(X, 1, 300), ValueError, "zero_point has 300.*uint8; give 0 to 255"),
+        (lambda: kr.quantize(X, 1, [128] * 6, dtype="int8"), ValueError, "-128 to 127"),
         (lambda: kr.quantize(X, None), TypeError, "scale=None"),
         (lambda: kr.quantize(X, 1, 0.5), TypeError, "zero_point is float64"),
         (lambda: kr.quantize(X, 1, dtype="float16"), TypeError, "float16.*int8"),

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import kernelry as kr
 from convolving import channels_last, normal
+from kernelry.planning.map_tiles import Tiling
 from kernelry.planning.nests import Nest
 from kernelry.solvers.registry import installed
 from kernelry.testing import check_solver
@@ -30,6 +31,8 @@ def test_loops_are_merged_in_the_first_operands_order():
         "reorder x=2x3x150x151 to_layout=NCHW layout=NHWC",
         "reorder x=2x10x90x91 to_layout=NHWC",
         "concat x=30011x3+30011x5 axis=1",
+        "concat x=701x100+701x1+701x37 axis=1 dtype=uint8",
+        "concat x=2x70001+2x9001 axis=1 dtype=float64",
         "shuffle x=5003x24 groups=3",
     ],
 )
@@ -44,3 +47,14 @@ def test_results_that_bypass_the_caches():
     assert_array_equal(kr.binary(x, x, "add", out=unaligned.reshape(x.shape)), 2 * x)
     rows = channels_last(x.reshape(2, 8, -1, 257))
     assert_array_equal(kr.shuffle(rows, 4), rows[:, [0, 2, 4, 6, 1, 3, 5, 7]])
+    members = [x[:, :5].copy(), x.ravel()[1 : 2 * 256 * 257 + 1].reshape(2, 1, 256, 257), x]
+    joined = kr.concat(members, 1, solver="elementwise.concat_runs")
+    assert_array_equal(joined, np.concatenate(members, 1))
+
+
+def test_many_transposed_inputs_are_read_element_by_element():
+    """Transposing them all in registers would take far longer to compile."""
+    first, *others = arrays = [normal(40, 40), *(normal(40, 40, seed=at).T for at in range(17))]
+    strides = {"y": (40, 1), **{f"x{at}": (1, 40) for at in range(len(others))}}
+    assert not Tiling.of(Nest.of(first.shape, strides), list(strides)[1:], 16).relays
+    assert_array_equal(kr.sum(arrays), sum(arrays))

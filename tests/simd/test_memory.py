@@ -9,6 +9,7 @@ from convolving import normal
 from kernelry import simd
 from kernelry.problems import Tensor
 from kernelry.problems.tensor import numpy_dtype
+from kernelry.runtime.target import current_target
 from kernelry.solvers import Kernel, NativeStep
 from kernelry.testing.fences import fenced
 from toy_steps import operand, run
@@ -45,3 +46,21 @@ def test_narrowing_rounds_to_nearest_even(dtype):
 
 def test_no_module_of_the_kit_hides_one_of_its_names():
     assert not {module.name for module in pkgutil.iter_modules(simd.__path__)} & {*simd.__all__}
+
+
+@pytest.mark.skipif(not current_target().has("f16c"), reason="the tests above took that way")
+def test_float16_needs_no_instructions_of_its_own(python):
+    code = """
+        import numpy as np
+        import kernelry as kr
+
+        ties = np.arange(1 << 20, dtype="u4") << 12
+        singles = np.concatenate([ties - 1, ties, ties + 1]).view("f4")
+        halves = np.arange(1 << 16, dtype="u2").view("f2")
+        for x, dtype in (halves, "float32"), (singles, "float16"):
+            with np.errstate(all="ignore"):
+                found, expected = kr.reorder(x, dtype=dtype), x.astype(dtype)
+            np.testing.assert_array_equal(found, expected)
+            assert (np.signbit(found) == np.signbit(expected))[~np.isnan(x)].all()
+    """
+    python(code, KERNELRY_TARGET="x86-64-v2")

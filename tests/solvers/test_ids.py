@@ -107,6 +107,7 @@ RELEASED = {
     12006: "elementwise.reorder",
     12007: "elementwise.concat_rows",
     12008: "elementwise.shuffle_rows",
+    12009: "elementwise.concat_runs",
     13001: "reduction.reduce",
     13002: "reduction.prelu_backward",
     14001: "resampling.channels",

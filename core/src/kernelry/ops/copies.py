@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelry.errors import ArgumentTypeError
+from kernelry.errors import ArgumentError, ArgumentTypeError
 from kernelry.ops.call import SolverName, call
 from kernelry.ops.members import NAMES, leading, members
 from kernelry.problems import Concat, Reorder, Shuffle, Tensor
@@ -14,7 +14,7 @@ from kernelry.problems.dtypes import BYTES, FLOATS, check_served, name_of
 from kernelry.problems.reorder import Parameter
 
 _PLAIN = float, int, np.generic, list, tuple
-_WHOLE = *BYTES, "int32"
+_WHOLE = {name: range(np.iinfo(name).min, np.iinfo(name).max + 1) for name in (*BYTES, "int32")}
 _DEQUANTIZING = {"zero_point": "source_zero_point"}
 
 
@@ -82,6 +82,8 @@ def quantize(
     By default the result is int8 if `zero_point` is, and else uint8.
     """
     given = _given(x, scale=_needed(scale), zero_point=zero_point)
+    if isinstance(zero_point, (int, list, tuple)):
+        _check_held(given["zero_point"], dtype)
     return call(_pose_quantize, given, (dtype, axis), solver, out)
 
 
@@ -114,8 +116,23 @@ def _given(x: Any, **parameters: Any) -> dict[str, Any]:
     given = {"x": x}
     for name, value in parameters.items():
         if value is not None:
-            given[name] = np.asarray(value) if isinstance(value, _PLAIN) else value
+            try:
+                given[name] = np.asarray(value) if isinstance(value, _PLAIN) else value
+            except ValueError:
+                raise ArgumentError(f"{name} is ragged; give a number or a flat list") from None
     return given
+
+
+def _check_held(zero_points: np.ndarray, dtype: Any) -> None:
+    """Python's numbers have no type that would keep them within the result's range."""
+    name = "uint8" if dtype is None else name_of(dtype)
+    if (held := _WHOLE.get(name)) and zero_points.dtype.kind == "i":
+        for number in zero_points.ravel().tolist():
+            if number not in held:
+                raise ArgumentError(
+                    f"zero_point has {number}, but the result is {name}; give {held[0]} to "
+                    f"{held[-1]}, or another dtype"
+                )
 
 
 def _pose_reorder(
@@ -129,14 +146,14 @@ def _pose_reorder(
 def _pose_quantize(device: str, dtype: Any, axis: int, **arrays: Tensor) -> Reorder:
     found = arrays["zero_point"].dtype if "zero_point" in arrays else None
     dtype = (found if found in BYTES else "uint8") if dtype is None else dtype
-    check_served("quantize", name_of(dtype), _WHOLE)
+    check_served("quantize", name_of(dtype), tuple(_WHOLE))
     return attrs.evolve(_pose_reorder(device, None, dtype, axis, **arrays), divide=True)
 
 
 def _pose_dequantize(device: str, dtype: Any, axis: int, **arrays: Tensor) -> Reorder:
     found = arrays["scale"].dtype
     dtype = (found if found.endswith("float16") else "float32") if dtype is None else dtype
-    check_served("dequantize's x", arrays["x"].dtype, _WHOLE)
+    check_served("dequantize's x", arrays["x"].dtype, tuple(_WHOLE))
     check_served("dequantize", name_of(dtype), FLOATS)
     renamed = {_DEQUANTIZING.get(name, name): tensor for name, tensor in arrays.items()}
     return _pose_reorder(device, None, dtype, axis, **renamed)

@@ -18,6 +18,7 @@ _SHORT_VECTORS = 4  # in a row whose ends cost more than joining it to the next
 _JOINED_ELEMENTS = 512
 _SQUARES = 8  # along each side of a transposed tile
 _CROWDED_STRIDE = 512
+_MOST_TRANSPOSED = 16  # inputs: the code for more takes many seconds to compile
 
 _RELAY_CYCLES = {"repeat": 0.5, "weave": 1, "square": 2.5, "transpose": 4, "copy": 2}
 _ROW_CYCLES = 6
@@ -48,6 +49,8 @@ class Tiling:
         rows = next(crossing, rest.inner)
         outer = Nest.merged(rest.names, (loop for loop in rest.loops if loop is not rows))
         squares = {name: "square" for name in far if rows.strides[name] == 1}
+        if len(squares) > _MOST_TRANSPOSED:
+            squares = {}
 
         def joining(name: str) -> str:
             if rows.strides[name] == 1 and columns.size <= _FEW:

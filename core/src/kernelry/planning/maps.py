@@ -12,6 +12,8 @@ from kernelry.planning.map_tiles import Tiling
 from kernelry.planning.nests import Nest, broadcast_strides
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, private, table
 
+_OVERRUN_BYTES = 192  # Where an operand has gaps, so much is fetched beyond the end of each run.
+
 
 def is_streamed(inputs: Iterable[Buffer], outputs: Iterable[Buffer]) -> bool:
     """Whether results should bypass the caches, which they would soon leave anyway."""
@@ -54,11 +56,8 @@ class Map:
     def seconds(self, context: Context, dtype: str = "float32") -> float:
         """On one core, for a kernel that computes in that type."""
         tensors = [buffer.tensor for buffer in self._operands.values()]
-        # Where an operand has gaps, each of its runs brings the rest of a cache line along.
-        runs, length = self.nest.outer.size, self.nest.inner.size
-        moved = sum(
-            min(t.span_bytes, t.nbytes + runs * (-length * t.itemsize % 64)) for t in tensors
-        )
+        overrun = self.nest.outer.size * _OVERRUN_BYTES
+        moved = sum(min(tensor.span_bytes, tensor.nbytes + overrun) for tensor in tensors)
         memory = costs.memory_cycles(moved, sum(tensor.span_bytes for tensor in tensors), context)
         return costs.seconds(self._tiling(context, dtype).cycles(self.cycles), memory)
 

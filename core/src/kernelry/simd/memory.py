@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from kernelry.problems.tensor import numpy_dtype
+from kernelry.simd import halves
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.dots import round_to_bfloat16
 from kernelry.simd.emitter import TYPES, builder, call_named, suffix, target
@@ -19,12 +20,12 @@ from kernelry.simd.values import (
     lanes_of,
     maximum,
     minimum,
-    select,
     splat,
 )
 
 BYTES = ir.IntType(8).as_pointer()
 _I32 = TYPES["int32"]
+_AHEAD_BYTES = 2048
 
 WIDENED = {"float16": "float32", "bfloat16": "float32", "int8": "int32", "uint8": "int32"}
 """The types in which narrow ones arrive."""
@@ -52,6 +53,8 @@ class Pointer:
 
     @property
     def _stored(self) -> str:
+        if self.dtype == "float16" and target().is_x86 and not target().has("f16c"):
+            return "int16"  # LLVM would call functions that are not there.
         return {"bfloat16": "int16", "uint8": "int8"}.get(self.dtype, self.dtype)
 
     @property
@@ -88,19 +91,21 @@ class Pointer:
     def _widen(self, stored: ir.Value) -> Value:
         if self.dtype == "bfloat16":
             return (Value(stored).to("int32") << 16).view("float32")
+        if self.dtype == "float16" and self._stored == "int16":
+            return halves.from_float16_bits(Value(stored))
         value = Value(stored).to(WIDENED.get(self.dtype, self.dtype))
         return value & 0xFF if self.dtype == "uint8" else value
 
     def _narrow(self, value: Value) -> ir.Value:
-        if self.dtype == "float16":  # No processor gets there from float64 in one instruction.
-            value = value.to("float32")
+        if self.dtype == "float16" and self._stored == "int16":
+            return halves.float16_bits(value).ir
+        if self.dtype == "float16":
+            value = halves.for_rounding(value)
         if self.dtype != "bfloat16":
             return value.to(self._stored).ir
-        if value.lanes in (16, 32) and target().has("avx512bf16"):
-            return round_to_bfloat16(value.to("float32")).ir
-        bits = value.to("float32").view("int32")
-        rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16  # to nearest, ties to even
-        return select(value != value, 0x7FC0, rounded).to("int16").ir
+        if value.lanes in (16, 32) and target().has("avx512bf16"):  # It flushes subnormals.
+            return round_to_bfloat16(halves.for_rounding(value)).ir
+        return halves.bfloat16_bits(value).ir
 
     def __getitem__(self, offset: Value | int) -> Value:
         return self._widen(builder().load((self + offset).ir, align=1))
@@ -234,3 +239,8 @@ def opaque(pointer: Pointer) -> Pointer:
     """
     at = builder().bitcast(pointer.ir, BYTES)
     return Pointer(call_named("llvm.strip.invariant.group.p0", BYTES, at), pointer.dtype)
+
+
+def prefetch_ahead(pointer: Pointer) -> None:
+    """For a stream from main memory, of which the hardware alone keeps too few lines in flight."""
+    (pointer + _AHEAD_BYTES // pointer.itemsize).prefetch()

@@ -17,7 +17,7 @@ def get_primitives() -> list[str]:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    from kernelry_elementwise import picking, solvers
+    from kernelry_elementwise import picking, runs, solvers
 
     return [
         solvers.BinarySolver(),
@@ -28,4 +28,5 @@ def get_solvers() -> list[object]:
         solvers.ReorderSolver(),
         picking.ConcatRows(),
         picking.ShuffleRows(),
+        runs.ConcatRuns(),
     ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelry.runtime.target import Target
 from kernelry.simd import KernelFunction, Value, activate, maximum, minimum, select
+from kernelry.simd.halves import bfloat16_bits
 from kernelry.simd.maps import Walk, map_kernel
 from kernelry.simd.maths import clamp, round_to_even
 
@@ -53,6 +54,8 @@ def convert(target: Target, *, to: str, divide: bool, walk: Walk) -> KernelFunct
             x = round_to_even(select(x != x, 0, x))
         if "zero_point" in given:
             x += given["zero_point"]
+        if to == "bfloat16":  # The processor's own conversion may flush subnormals.
+            return bfloat16_bits(x)
         return clamp(x, np.iinfo(to).min, np.iinfo(to).max).to("int32") if whole else x
 
     return map_kernel(formula, walk)

@@ -24,10 +24,9 @@ from kernelry.solvers import (
     Solution,
     Verdict,
     hookimpl,
-    operands,
     table,
 )
-from kernelry_elementwise.views import as_bits
+from kernelry_elementwise.views import Matrices
 
 PERIODS_TOGETHER = 4
 
@@ -89,11 +88,9 @@ class _Picking(abc.ABC):
         """Do to matrices what the problem does to its arrays."""
 
     def _rows(self, problem: Concat | Shuffle, context: Context) -> _Rows:
-        y, order = problem.outputs["y"], problem.layout or tuple(range(problem.rank))
-        count = math.prod(y.shape[axis] for axis in order[: order.index(problem.axis)])
-        sizes = [x.size * ceil_div(y.itemsize, 4) for x in problem.inputs.values() if x.size]
-        lanes = costs.cpu_of(context).target.lanes
-        return _Rows(count, tuple(size // count for size in sizes), lanes)
+        matrices, lanes = Matrices.of(problem), costs.cpu_of(context).target.lanes
+        units = ceil_div(matrices.y.tensor.itemsize, 4)
+        return _Rows(matrices.rows, tuple(units * width for width in matrices.widths), lanes)
 
     @functools.lru_cache(maxsize=1)  # noqa: B019
     def _tables(self, problem: Concat | Shuffle, rows: _Rows) -> dict[str, np.ndarray]:
@@ -118,29 +115,26 @@ class _Picking(abc.ABC):
 
     @hookimpl
     def get_solution(self, problem: Concat | Shuffle, context: Context) -> Solution:
-        rows = self._rows(problem, context)
-        buffers = {name: as_bits(buffer) for name, buffer in operands(problem).items()}
+        rows, matrices = self._rows(problem, context), Matrices.of(problem)
         tables, seconds = self._tables(problem, rows), self.estimate_seconds(problem, context)
-        members = [buffers[name] for name, x in problem.inputs.items() if x.size]
-        slots = next(count for count in (1, 8, 64) if count >= len(members))  # few kernels
         groups = ceil_div(rows.count, rows.period * PERIODS_TOGETHER)
         per_task = ceil_div(groups, costs.task_count(seconds))
         whole_lines = rows.period * sum(rows.widths) % rows.lanes == 0
         arguments = {
-            **{f"x{at}": members[at % len(members)] for at in range(slots)},
+            **matrices.slots,
             **{
                 name: table(t, "int8" if name == "places" else "int64")
                 for name, t in tables.items()
             },
-            "y": buffers["y"],
+            "y": matrices.y,
             "vector_count": len(tables["vectors"]),
             "rows": rows.count,
             "width": sum(rows.widths),
             "period": rows.period,
-            "streaming": int(whole_lines and is_streamed(members, [buffers["y"]])),
+            "streaming": int(whole_lines and is_streamed(matrices.members, [matrices.y])),
             "rows_per_task": per_task * rows.period * PERIODS_TOGETHER,
         }
-        unit = f"int{8 * min(buffers['y'].tensor.itemsize, 4)}"
+        unit, slots = f"int{8 * min(matrices.y.tensor.itemsize, 4)}", len(matrices.slots)
         kernel = Kernel("kernelry_elementwise.picking_kernel:pick", {"unit": unit, "slots": slots})
         return Solution([NativeStep(kernel, arguments, ceil_div(groups, per_task), seconds)])
 

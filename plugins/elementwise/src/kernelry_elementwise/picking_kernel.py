@@ -18,9 +18,17 @@ from kernelry.simd import (
     staged,
     when,
 )
-from kernelry.simd.memory import finish_streaming
+from kernelry.simd.memory import finish_streaming, prefetch_ahead
 from kernelry.simd.permutes import permute
 from kernelry_elementwise.picking import PERIODS_TOGETHER
+
+
+def addresses(a: Any, slots: int) -> Pointer:
+    """Those of `views.Matrices.slots`, so that a member can be chosen at run time."""
+    members = stack(slots, "int64")
+    for at in range(slots):
+        members[at] = getattr(a, f"x{at}").address
+    return members
 
 
 def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
@@ -34,6 +42,8 @@ def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
             start, places = Pointer.at(members[member], unit) + offset, a.places + window * lanes
             vectors = ((start + row * width).load(lanes=lanes).to("int32") for row in rows)
             order = places.load()
+            for row in rows:
+                prefetch_ahead(start + row * width)
             return order >= 0, [permute([vector], order) for vector in vectors]
 
         first, starts = Variable(0), [a.y.view(unit) + row * a.width for row in rows]
@@ -48,14 +58,14 @@ def pick(target: Target, *, unit: str, slots: int) -> KernelFunction:
                     result.value = select(taken, part, result.value)
             for streamed in branch(streaming):
                 for start, result in zip(starts, results):
+                    if not streamed:
+                        prefetch_ahead(start + place)
                     (Pointer.stream if streamed else Pointer.store)(start + place, result.value)
             first.value = stop
 
     @staged
     def fill(a: Any, task: Value) -> None:
-        members, first = stack(slots, "int64"), task * a.rows_per_task
-        for at in range(slots):
-            members[at] = getattr(a, f"x{at}").address
+        members, first = addresses(a, slots), task * a.rows_per_task
         stop = minimum(first + a.rows_per_task, a.rows)
         for row in loop(first, stop, PERIODS_TOGETHER * a.period):
             # The last period moves back to fit, and writes some of the same values again.

@@ -9,7 +9,7 @@ import attrs
 from kernelry.planning.maps import Map
 from kernelry.problems import Binary, Concat, Prelu, Problem, Reorder, Shuffle, Sum, Tensor
 from kernelry.solvers import Buffer, Context, Kernel, Solution, Verdict, hookimpl, operands
-from kernelry_elementwise.views import as_bits, seen
+from kernelry_elementwise.views import as_bits, lanes_dtype, seen
 
 Passes = Iterator[tuple[Map, Kernel]]
 
@@ -33,7 +33,7 @@ def _formula(problem: Problem, cycles: float, **aligned: Tensor) -> Map:
 
 def _copy(x: Buffer, y: Buffer) -> tuple[Map, Kernel]:
     plan = Map({"x": as_bits(x)}, {"y": as_bits(y)}, cycles=0)
-    return plan, _kernel("copy", "float64" if x.tensor.itemsize == 8 else "int32")
+    return plan, _kernel("copy", lanes_dtype(x))
 
 
 class _Solver(abc.ABC):
@@ -122,4 +122,7 @@ class ReorderSolver(_Solver):
         aligned = {name: problem.aligned(name) for name in problem.parameters}
         cycles = 2 + _DIVISION_CYCLES * problem.divide
         kernel = _kernel("convert", problem.sum_dtype, to=problem.y_dtype, divide=problem.divide)
-        yield _formula(problem, cycles, **aligned), kernel
+        plan = _formula(problem, cycles, **aligned)
+        if problem.y_dtype == "bfloat16":  # The formula gives its bits.
+            plan = attrs.evolve(plan, outputs={"y": as_bits(plan.outputs["y"])})
+        yield plan, kernel
