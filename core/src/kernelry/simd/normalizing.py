@@ -1,4 +1,4 @@
-"""The formulas of normalising and of its gradient, in the terms of `simd.folds`.
+"""The formulas of normalising and of its gradient, in the terms of `simd.groups`.
 
 They hold for any offset: values are measured from a point among them before anything is squared.
 They hold for any magnitude too: a group whose squares leave their type's range is measured again.
@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping
 import attrs
 
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import SUM, WIDE_SUM, Pass, Scope, least_trusted, narrow
-from kernelry.simd.revisions import Group
+from kernelry.simd.groups import SUM, WIDE_SUM, Group, Pass, Scope, least_trusted, narrow
 from kernelry.simd.values import Value, fma, intrinsic, maximum, select
 
 _FARTHEST_PIVOT = 32  # deviations from the mean. Its square magnifies the variance's rounding.

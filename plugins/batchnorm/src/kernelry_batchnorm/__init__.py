@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from kernelry.solvers import hookimpl
-from kernelry_batchnorm.solvers import SOLVERS
 
 
 @hookimpl
@@ -12,5 +11,12 @@ def get_manifest() -> Path:
 
 
 @hookimpl
+def get_primitives() -> list[str]:
+    return ["batch_norm", "batch_norm_train", "batch_norm_backward", "fold_batch_norm"]
+
+
+@hookimpl
 def get_solvers() -> list[object]:
+    from kernelry_batchnorm.solvers import SOLVERS
+
     return [*SOLVERS]

@@ -1,8 +1,7 @@
 """The formulas of batch normalisation. `kernelry.simd.groups` supplies the loops."""
 
 from kernelry.simd import Value, activate, activation_gradient, fma
-from kernelry.simd.folds import SUM, Formulas, Pass, Scope, narrow
-from kernelry.simd.groups import grouped
+from kernelry.simd.groups import SUM, Formulas, Pass, Scope, grouped, narrow
 from kernelry.simd.normalizing import (
     Moments,
     centred,

@@ -5,8 +5,7 @@ from typing import Any
 
 import attrs
 
-from kernelry.planning.groups import Groups, with_axes
-from kernelry.planning.schedules import Recipe, Schedule, best_schedule
+from kernelry.planning.groups import Groups, Recipe, Schedule, best_schedule, with_axes
 from kernelry.problems import BatchNorm, BatchNormBackward, BatchNormTrain, FoldBatchNorm, Problem
 from kernelry.problems.batch_norm import OverBatch
 from kernelry.problems.tensor import Shape

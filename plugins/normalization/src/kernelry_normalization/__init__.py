@@ -18,7 +18,7 @@ def get_primitives() -> list[str]:
 
 @hookimpl
 def get_solvers() -> list[object]:
-    from kernelry.planning.group_solver import GroupSolver
+    from kernelry.planning.groups import GroupSolver
     from kernelry_normalization import layer_norm, softmax
 
     return [

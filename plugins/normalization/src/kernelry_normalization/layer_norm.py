@@ -2,10 +2,16 @@
 
 import attrs
 
-from kernelry.planning.group_solver import Chain, Plan, Planner, schedules
-from kernelry.planning.groups import Groups
-from kernelry.planning.rows import Rows
-from kernelry.planning.schedules import Recipe, best_schedule
+from kernelry.planning.groups import (
+    Chain,
+    Groups,
+    Plan,
+    Planner,
+    Recipe,
+    Rows,
+    best_schedule,
+    schedules,
+)
 from kernelry.problems import LayerNorm, LayerNormBackward, Tensor
 from kernelry.problems.layer_norm import OverLastAxes
 from kernelry.solvers import Buffer, Context, operands, shared

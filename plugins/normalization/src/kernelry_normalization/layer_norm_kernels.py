@@ -1,8 +1,7 @@
 """The formulas of layer normalisation. A row is the elements that are normalised together."""
 
 from kernelry.simd import Value
-from kernelry.simd.folds import SUM, Formulas, Pass, Scope, narrow
-from kernelry.simd.groups import grouped
+from kernelry.simd.groups import SUM, Formulas, Pass, Scope, grouped, grouped_or_rows, narrow
 from kernelry.simd.normalizing import (
     Moments,
     centred,
@@ -11,7 +10,6 @@ from kernelry.simd.normalizing import (
     narrow_moments,
     through_statistics,
 )
-from kernelry.simd.rows import grouped_or_rows
 
 Results = dict[str, Value]
 
@@ -64,7 +62,7 @@ def statistics() -> Formulas:
 
 @grouped_or_rows
 def backward(measure: bool, columns: bool) -> Formulas:
-    """dx. With `columns`, also the terms of dscale and dbias, which `simd.rows` can sum."""
+    """dx. With `columns`, also the terms of dscale and dbias, which short rows can sum."""
 
     def terms(v: Scope) -> Results:
         gradient = _scaled(v, v.dy)

@@ -1,9 +1,6 @@
 """Plans softmax, its logarithm and their gradients."""
 
-from kernelry.planning.group_solver import Plan, Planner, schedules
-from kernelry.planning.groups import Groups
-from kernelry.planning.rows import Rows
-from kernelry.planning.schedules import Recipe, Schedule
+from kernelry.planning.groups import Groups, Plan, Planner, Recipe, Rows, Schedule, schedules
 from kernelry.problems import LogSoftmax, Softmax, SoftmaxBackward
 from kernelry.problems.softmax import AlongAxis
 from kernelry.solvers import Context, operands

@@ -1,11 +1,10 @@
-"""The formulas of softmax. `kernelry.simd.groups` and `kernelry.simd.rows` supply the loops."""
+"""The formulas of softmax. `kernelry.simd.groups` supplies the loops."""
 
 import attrs
 
 from kernelry.simd import Value, fma, maximum
-from kernelry.simd.folds import MAX, SUM, Formulas, Pass, Scope, narrow
+from kernelry.simd.groups import MAX, SUM, Formulas, Pass, Scope, grouped_or_rows, narrow
 from kernelry.simd.maths import exp, exp_of_negative, log
-from kernelry.simd.rows import grouped_or_rows
 
 Results = dict[str, Value]
 

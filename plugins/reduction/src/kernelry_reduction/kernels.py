@@ -1,14 +1,24 @@
-"""The formulas of reductions. `kernelry.simd.groups` and `kernelry.simd.rows` supply the loops."""
+"""The formulas of reductions. `kernelry.simd.groups` supplies the loops."""
 
 import math
 
 import attrs
 
 from kernelry.simd import Value, maximum, select
-from kernelry.simd.folds import MAX, MIN, PRODUCT, SUM, Formulas, Pass, Scope, least_trusted, narrow
+from kernelry.simd.groups import (
+    MAX,
+    MIN,
+    PRODUCT,
+    SUM,
+    Formulas,
+    Group,
+    Pass,
+    Scope,
+    grouped_or_rows,
+    least_trusted,
+    narrow,
+)
 from kernelry.simd.maths import power, sqrt
-from kernelry.simd.revisions import Group
-from kernelry.simd.rows import grouped_or_rows
 
 Results = dict[str, Value]
 

@@ -2,9 +2,7 @@
 
 import attrs
 
-from kernelry.planning.group_solver import GroupSolver, Plan, schedules
-from kernelry.planning.groups import Groups, with_axes
-from kernelry.planning.schedules import Recipe
+from kernelry.planning.groups import Groups, GroupSolver, Plan, Recipe, schedules, with_axes
 from kernelry.problems import PreluBackward, Reduce
 from kernelry.problems.reduction import NORMS
 from kernelry.solvers import Context, operands

@@ -8,12 +8,12 @@ import attrs
 
 from kernelry.simd.control import Variable, branch, loop
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import SUM, Fold, Formula, Pass, Scope
-from kernelry.simd.group_blocks import Access
+from kernelry.simd.groups.blocks import Access
+from kernelry.simd.groups.folds import SUM, Fold, Formula, Pass, Scope
+from kernelry.simd.groups.layouts import folded, tile_of, tile_registers
+from kernelry.simd.groups.revisions import Neighbours
 from kernelry.simd.memory import Mask, Pointer, stack
 from kernelry.simd.nests import join, load_along, store_along
-from kernelry.simd.revisions import Neighbours
-from kernelry.simd.row_layouts import folded, tile_of, tile_registers
 from kernelry.simd.values import Value, select
 
 

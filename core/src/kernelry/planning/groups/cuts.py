@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 
 from kernelry.planning.costs import ceil_div, even_block
-from kernelry.planning.groups import Groups
+from kernelry.planning.groups.geometry import Groups
 from kernelry.planning.nests import Loop
 
 LANES = 16  # So many are whole vectors on any target.

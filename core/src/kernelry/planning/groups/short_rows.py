@@ -1,4 +1,4 @@
-"""Plans a kernel of `simd.rows`, for `Groups` that are short rows.
+"""Plans a kernel of `simd.groups.short_rows`, for `Groups` that are short rows.
 
 Either each row is contiguous, or the rows are interleaved, like the channels of planar pixels.
 """
@@ -10,8 +10,8 @@ import attrs
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div, even_block
-from kernelry.planning.groups import Groups
-from kernelry.planning.schedules import Recipe
+from kernelry.planning.groups.geometry import Groups
+from kernelry.planning.groups.steps import Recipe
 from kernelry.problems.dtypes import SUM_DTYPES
 from kernelry.solvers import Buffer, Context, Kernel, NativeStep, Solution, private, shared
 
@@ -30,7 +30,7 @@ _TASK_ROWS = 32  # that repay a task's start, and beside which its sums of colum
 
 @attrs.frozen
 class Rows:
-    """Like a `Schedule`, for a factory that is marked with `simd.rows.grouped_or_rows`."""
+    """Like a `Schedule`, for a factory that is marked with `simd.groups.grouped_or_rows`."""
 
     groups: Groups
     recipe: Recipe

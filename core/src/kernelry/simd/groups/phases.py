@@ -1,4 +1,4 @@
-"""Makes a kernel of an operator's `Formulas`. `planning.schedules` plans its steps."""
+"""Makes a kernel of an operator's `Formulas`."""
 
 import functools
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from typing import Any
 
 from kernelry.runtime.target import Target
 from kernelry.simd.control import when
-from kernelry.simd.folds import Formulas
-from kernelry.simd.group_blocks import Access, Block
-from kernelry.simd.group_columns import sweep_columns
-from kernelry.simd.group_rows import sweep_rows
+from kernelry.simd.groups.blocks import Access, Block
+from kernelry.simd.groups.columns import sweep_columns
+from kernelry.simd.groups.folds import Formulas
+from kernelry.simd.groups.rows import sweep_rows
 from kernelry.simd.memory import finish_streaming
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value

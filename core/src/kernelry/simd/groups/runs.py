@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Pass, Scope
-from kernelry.simd.group_blocks import Block, Place, Readers, vectors_at
+from kernelry.simd.groups.blocks import Block, Place, Readers, vectors_at
+from kernelry.simd.groups.folds import Pass, Scope
 from kernelry.simd.memory import lanes_below
 from kernelry.simd.nests import load_along, store_along
 from kernelry.simd.values import Value, constant, select

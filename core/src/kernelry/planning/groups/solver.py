@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import attrs
 
-from kernelry.planning.groups import Groups
-from kernelry.planning.rows import Rows
-from kernelry.planning.schedules import Recipe, Schedule
+from kernelry.planning.groups.geometry import Groups
+from kernelry.planning.groups.short_rows import Rows
+from kernelry.planning.groups.steps import Recipe, Schedule
 from kernelry.problems import Problem
 from kernelry.solvers import Context, Solution, Verdict, hookimpl
 

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from kernelry.simd.emitter import target
-from kernelry.simd.revisions import Neighbours
+from kernelry.simd.groups.revisions import Neighbours
 from kernelry.simd.values import Value, constant, maximum, minimum, select
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from kernelry.simd.control import Variable, loop, loop_while
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Formula, Pass, Scope
+from kernelry.simd.groups.folds import Formula, Pass, Scope
+from kernelry.simd.groups.revisions import Neighbours
 from kernelry.simd.memory import Pointer
 from kernelry.simd.nests import load_along, offsets, store_along
-from kernelry.simd.revisions import Neighbours
 from kernelry.simd.values import Value, minimum
 
 Access = tuple[tuple[str, int | None], ...]
@@ -33,7 +33,7 @@ def vectors_at(place: Place, offset: Value | int, lanes: int) -> Readers:
 
 
 class Block:
-    """Some neighbouring groups, and one part of their elements. `planning.schedules` cuts both.
+    """Some neighbouring groups, and one part of their elements. `planning.groups` cuts both.
 
     Its state is arrays with a place for each group: the kept values, then each part's totals.
     """

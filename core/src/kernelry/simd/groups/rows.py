@@ -8,9 +8,9 @@ import functools
 
 from kernelry.simd.control import loop, when
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Pass
-from kernelry.simd.group_blocks import Block, Place, Readers, Steps, moved
-from kernelry.simd.group_runs import Run, clear
+from kernelry.simd.groups.blocks import Block, Place, Readers, Steps, moved
+from kernelry.simd.groups.folds import Pass
+from kernelry.simd.groups.runs import Run, clear
 from kernelry.simd.values import Value, minimum, splat
 
 _BATCH = 4  # vectors at a time, so that no fold waits for its own last result

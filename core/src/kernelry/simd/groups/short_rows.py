@@ -1,4 +1,4 @@
-"""The loops of `simd.folds` for groups that are short rows. See `planning.rows`.
+"""The loops for groups that are short rows. See `planning.groups.short_rows`.
 
 Such a row ends while its first operations still wait for each other. So a few rows run side by
 side, and their totals are concluded together, with a row in each lane.
@@ -14,12 +14,12 @@ from typing import Any
 from kernelry.runtime.target import Target
 from kernelry.simd.control import Variable, loop, loop_while, when
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Formulas
-from kernelry.simd.groups import grouped
+from kernelry.simd.groups.batches import Batch, Walk
+from kernelry.simd.groups.folds import Formulas
+from kernelry.simd.groups.layouts import tile_rows
+from kernelry.simd.groups.phases import grouped
 from kernelry.simd.memory import finish_streaming, zeros
 from kernelry.simd.nests import offsets
-from kernelry.simd.row_batches import Batch, Walk
-from kernelry.simd.row_layouts import tile_rows
 from kernelry.simd.staging import KernelFunction, staged
 from kernelry.simd.values import Value, minimum, select
 
@@ -53,7 +53,7 @@ def rows_kernel(formulas: Formulas, walk: Walk) -> KernelFunction:
 
 
 def grouped_or_rows(write: Callable[..., Formulas]) -> Callable[..., KernelFunction]:
-    """Like `simd.groups.grouped`, for a factory that also serves `planning.rows`."""
+    """Like `simd.groups.grouped`, for a factory that also serves `planning.groups.short_rows`."""
 
     @functools.wraps(write)
     def factory(target: Target, rows: tuple[Any, ...] = (), **options: Any) -> KernelFunction:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelry.simd.control import Variable, branch, loop, when
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Fold
+from kernelry.simd.groups.folds import Fold
 from kernelry.simd.memory import WIDENED, Mask, Pointer, lanes_below
 from kernelry.simd.nests import join
 from kernelry.simd.permutes import permute

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from kernelry.simd.control import Variable, loop, loop_while, when
 from kernelry.simd.emitter import target
-from kernelry.simd.folds import Fold, Pass
-from kernelry.simd.group_blocks import Block, Place, moved, vectors_at
-from kernelry.simd.group_runs import Run, clear, names_read
+from kernelry.simd.groups.blocks import Block, Place, moved, vectors_at
+from kernelry.simd.groups.folds import Fold, Pass
+from kernelry.simd.groups.runs import Run, clear, names_read
 from kernelry.simd.memory import Pointer, lanes_below
 from kernelry.simd.values import Value, minimum, select, splat
 

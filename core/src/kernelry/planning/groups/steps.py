@@ -8,8 +8,8 @@ import attrs
 
 from kernelry.planning import costs
 from kernelry.planning.costs import ceil_div
-from kernelry.planning.cuts import LANES, PART_BYTES, Cut
-from kernelry.planning.groups import Groups
+from kernelry.planning.groups.cuts import LANES, PART_BYTES, Cut
+from kernelry.planning.groups.geometry import Groups
 from kernelry.planning.nests import Loop, known_stride
 from kernelry.problems.dtypes import SUM_DTYPES
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, private, shared
