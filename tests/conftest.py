@@ -104,7 +104,8 @@ def torch():
 @pytest.fixture
 def python():
     """`python(code, NAME=value)` runs code in a new process, which must succeed, and returns it."""
-    support = {"PYTHONPATH": str(Path(__file__).with_name("support"))}
+    folders = [str(Path(__file__).with_name("support")), os.environ.get("PYTHONPATH")]
+    support = {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
     def run(code, **environment):
         process = subprocess.run(

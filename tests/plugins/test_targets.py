@@ -19,6 +19,7 @@ ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 PORTABLE = [
     s.name for s in installed().solvers if s.device == "cpu" and not s.name.startswith(SPECIAL)
 ]
+COMPILED = set()  # Many solvers share their kernels' factories.
 
 
 def assert_compiles_for_arm(build):
@@ -43,8 +44,9 @@ def test_a_solver_compiles_for_aarch64(name, registry):
             last = getattr(problem, "forward", problem).channels_last
             builds |= {(step.kernel.factory, last): Build.of(step) for step in steps}
     assert builds
-    for build in set(builds.values()):
+    for build in {builds[key] for key in builds.keys() - COMPILED}:
         assert_compiles_for_arm(build)
+    COMPILED.update(builds)
 
 
 @pytest.mark.skipif(not current_target().has("avx2"), reason="this processor has no AVX2")
