@@ -34,6 +34,9 @@ class Map:
     cycles: float = 1
     """What the formula takes for one vector."""
 
+    footprint: int = 0
+    """The bytes of the whole operation, if this pass shares the caches with others."""
+
     @property
     def _operands(self) -> dict[str, Buffer]:
         return {**self.outputs, **self.inputs}
@@ -58,7 +61,8 @@ class Map:
         tensors = [buffer.tensor for buffer in self._operands.values()]
         overrun = self.nest.outer.size * _OVERRUN_BYTES
         moved = sum(min(tensor.span_bytes, tensor.nbytes + overrun) for tensor in tensors)
-        memory = costs.memory_cycles(moved, sum(tensor.span_bytes for tensor in tensors), context)
+        footprint = self.footprint or sum(tensor.span_bytes for tensor in tensors)
+        memory = costs.memory_cycles(moved, footprint, context)
         return costs.seconds(self._tiling(context, dtype).cycles(self.cycles), memory)
 
     def step(self, kernel: Kernel, context: Context, **scalars: float) -> NativeStep:

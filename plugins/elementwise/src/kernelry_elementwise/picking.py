@@ -32,7 +32,7 @@ PERIODS_TOGETHER = 4
 
 _LONGEST = 4096  # units in a period, so that its tables stay in L1
 _MEMBER = 2 * _LONGEST  # between the labels of two inputs: no window spans both
-_WINDOW_CYCLES = 2.2
+_WINDOW_CYCLES = 3
 
 
 @attrs.frozen

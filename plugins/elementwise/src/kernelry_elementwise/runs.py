@@ -9,7 +9,8 @@ from kernelry.problems import Concat
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, Verdict, hookimpl, table
 from kernelry_elementwise.views import Matrices, lanes_dtype
 
-_RUN_CYCLES = 8
+_RUN_CYCLES = 7
+_VECTOR_CYCLES = 1.5
 _LINE = 64  # Tasks take a multiple of so many elements, and so share no cache line.
 
 
@@ -25,7 +26,9 @@ class ConcatRuns:
         matrices, target = Matrices.of(problem), costs.cpu_of(context).target
         lanes = target.vector_bytes // matrices.y.tensor.itemsize
         masked = 1 if target.has_masks else lanes
-        row = sum(_RUN_CYCLES + (width // lanes or masked) for width in matrices.widths)
+        row = sum(
+            _RUN_CYCLES + (_VECTOR_CYCLES * (width // lanes) or masked) for width in matrices.widths
+        )
         return costs.streaming_seconds(problem, context, row * matrices.rows)
 
     @hookimpl

@@ -31,8 +31,8 @@ def _formula(problem: Problem, cycles: float, **aligned: Tensor) -> Map:
     return Map(inputs, {"y": buffers["y"]}, cycles)
 
 
-def _copy(x: Buffer, y: Buffer) -> tuple[Map, Kernel]:
-    plan = Map({"x": as_bits(x)}, {"y": as_bits(y)}, cycles=0)
+def _copy(x: Buffer, y: Buffer, footprint: int = 0) -> tuple[Map, Kernel]:
+    plan = Map({"x": as_bits(x)}, {"y": as_bits(y)}, cycles=0, footprint=footprint)
     return plan, _kernel("copy", lanes_dtype(x))
 
 
@@ -87,10 +87,10 @@ class ConcatSolver(_Solver):
 
     def passes(self, problem: Concat) -> Passes:
         buffers = operands(problem)
-        y = buffers["y"]
+        y, footprint = buffers["y"], sum(buffer.tensor.span_bytes for buffer in buffers.values())
         for name, shape in problem.members.items():
             if shape[problem.axis]:
-                yield _copy(buffers[name], seen(y, shape=shape))
+                yield _copy(buffers[name], seen(y, shape=shape), footprint)
             y += shape[problem.axis] * y.tensor.strides[problem.axis]
 
 
