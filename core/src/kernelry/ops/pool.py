@@ -50,7 +50,8 @@ def avg_pool(
     """The mean of each window; the arguments are those of `max_pool`.
 
     Padding counts as zeros if `count_include_pad`; what `ceil_mode` adds beyond it never counts.
-    A window that holds padding only gives 0.
+    A window that holds padding only gives 0. It is summed before it is divided, so values near the
+    largest of their type can give infinity; so can the adaptive and global means.
     """
     options = "avg", False, (window, stride, padding, dilation, ceil_mode, count_include_pad)
     return call(_pose, {"x": x}, options, solver, out)

@@ -58,7 +58,8 @@ class _Composed(abc.ABC):
 def _needs_global(problem: AnyPooling) -> Verdict:
     if all(map(is_global, problem.axes)):
         return True
-    return Refusal(f"needs one window of {problem.x[2:]}, got {problem.y[2:]} of {problem.window}")
+    windows = f"{problem.y[2:]} of {problem.window or 'adaptive size'}"
+    return Refusal(f"needs one window of {problem.x[2:]}, got {windows}")
 
 
 class Global(_Composed):
