@@ -29,11 +29,6 @@ GEOMETRIES = [
 ]
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def by_autograd(torch, name, arrays, options):
     """y, a dy, and the gradients of all arrays."""
     tensors = [torch.from_numpy(array).double().requires_grad_() for array in arrays]

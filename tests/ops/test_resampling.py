@@ -18,11 +18,6 @@ METHODS = "resampling.channels", "resampling.rows"
 NAN, INF = math.nan, math.inf
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def normal(*shape):
     return np.random.default_rng(0).standard_normal(shape)
 

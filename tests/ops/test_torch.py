@@ -9,11 +9,6 @@ from kernelry.problems.activations import ACTIVATIONS
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
 def tensors(torch):
     return [torch.from_numpy(a) for a in (normal(2, 8, 9, 11), normal(6, 8, 3, 3), normal(6))]
 

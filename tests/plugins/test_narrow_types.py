@@ -139,11 +139,6 @@ def test_sums_of_extreme_values_neither_saturate_nor_round(name):
         np.testing.assert_array_equal(kr.conv(x, w, solver=name)[0], expected)
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.mark.parametrize("name", ["implicit_gemm.dot", "implicit_gemm.amx"])
 def test_it_takes_turns_with_torch_on_the_same_threads(name, torch, registry):
     (solver,) = registry.select(name)
