@@ -58,3 +58,8 @@ def test_many_transposed_inputs_are_read_element_by_element():
     strides = {"y": (40, 1), **{f"x{at}": (1, 40) for at in range(len(others))}}
     assert not Tiling.of(Nest.of(first.shape, strides), list(strides)[1:], 16).relays
     assert_array_equal(kr.sum(arrays), sum(arrays))
+
+
+def test_short_runs_of_whole_lines_bypass_the_caches():
+    x = np.resize(normal(10007), (140_000, 32))
+    assert_array_equal(kr.concat([x, x], 1, solver="elementwise.concat_runs"), np.hstack([x, x]))

@@ -9,7 +9,7 @@ from kernelry.problems import Concat
 from kernelry.solvers import Context, Kernel, NativeStep, Solution, Verdict, hookimpl, table
 from kernelry_elementwise.views import Matrices, lanes_dtype
 
-_RUN_CYCLES = 7
+_RUN_CYCLES = 8
 _VECTOR_CYCLES = 1.5
 _LINE = 64  # Tasks take a multiple of so many elements, and so share no cache line.
 

@@ -8,7 +8,7 @@ from kernelry.simd.control import branch, loop, loop_while
 from kernelry.simd.memory import finish_streaming, lanes_below, prefetch_ahead
 from kernelry_elementwise.picking_kernel import addresses
 
-_STREAMED_VECTORS = 32  # In a shorter run, too many lines would be written in both ways.
+_STREAMED_VECTORS = 32  # A shorter run is streamed only if it has no partial lines.
 
 
 def _copy(x: Pointer, y: Pointer, length: Value, lanes: int, streaming: Value) -> None:
@@ -19,16 +19,20 @@ def _copy(x: Pointer, y: Pointer, length: Value, lanes: int, streaming: Value) -
             prefetch_ahead(pointer + at)
         (Pointer.stream if streamed else Pointer.store)(y + at, (x + at).load(lanes=lanes))
 
+    unaligned = (y.address >> (y.itemsize.bit_length() - 1)) & (lanes - 1)
+    whole = (unaligned | (length & (lanes - 1))) == 0
     for short in branch(length < lanes):
         if short:
             y.store(x.load(mask := lanes_below(length, lanes)), mask)
             continue
-        move(0)
-        first = lanes - ((y.address >> (y.itemsize.bit_length() - 1)) & (lanes - 1))
-        for streamed in branch(streaming & (length >= _STREAMED_VECTORS * lanes)):
-            for at in loop(first, length - lanes, lanes):
+        for streamed in branch(streaming & (whole | (length >= _STREAMED_VECTORS * lanes))):
+            with when(not streamed or ~whole):
+                move(0)
+            first = select(whole & streamed, 0, lanes - unaligned)
+            for at in loop(first, length - lanes + int(streamed), lanes):
                 move(at, streamed)
-        move(length - lanes)
+            with when(not streamed or ~whole):
+                move(length - lanes)
 
 
 def join(target: Target, *, slots: int) -> KernelFunction:

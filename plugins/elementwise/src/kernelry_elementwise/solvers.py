@@ -117,7 +117,8 @@ class ReorderSolver(_Solver):
 
     def passes(self, problem: Reorder) -> Passes:
         if problem.is_copy:
-            yield _copy(**operands(problem))
+            buffers = operands(problem)
+            yield _copy(buffers["x"], buffers["y"])
             return
         aligned = {name: problem.aligned(name) for name in problem.parameters}
         cycles = 2 + _DIVISION_CYCLES * problem.divide
