@@ -22,11 +22,6 @@ DY = RANDOM.standard_normal(X.shape)
 A, B, G = 0.25, 1.5, 2.3
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-13)
 
