@@ -14,7 +14,7 @@ EFFORTS = {
     "implicit_gemm.dot_backward": Effort(problems=50, cases=2, kernels=4),
     "fft": Effort(problems=30, cases=2, kernels=3),
     "activation": Effort(problems=150, cases=2, kernels=8),
-    ("normalization", "reduction"): Effort(problems=80, cases=1, kernels=3),
+    ("normalization", "reduction"): Effort(problems=120, cases=1, kernels=4),
     "pooling.transposed": Effort(problems=200, cases=1, kernels=4),
     "pooling": Effort(problems=120, cases=1, kernels=2),
     "matmul": Effort(problems=60, cases=2, kernels=3),

@@ -54,7 +54,7 @@ def test_the_default_choices_run_with_avx2_alone(python):
     code = """
         import kernelry as kr
         from convolving import assert_close, channels_last, normal, reference
-from kernelry.runtime.target import current_target
+        from kernelry.runtime.target import current_target
 
         assert current_target().lanes == 8
         x = channels_last(normal(1, 36, 29, 27))
