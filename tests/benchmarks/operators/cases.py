@@ -297,7 +297,11 @@ _MODES = {"nearest": ("nearest", "nearest-exact"), "linear": ("linear", "bilinea
 
 def _quarter(x):
     """So that the result has about the size of x."""
-    return like(x[:, :, ::2, ::2])
+    small = like(x[:, :, ::2, ::2])
+    for axis in 2, 3:  # An output can lie halfway between these, where float32 misleads PyTorch.
+        middle = small.shape[axis] // 2
+        small.select(axis, middle).copy_(small.select(axis, middle - 1))
+    return small
 
 
 @case("resampling", **_MODES)
