@@ -6,7 +6,7 @@ import pytest
 
 import kernelry as kr
 from convolving import assert_close, line, normal, reference
-from kernelry.problems import ConvProblem
+from kernelry.problems import ConvProblem, Tensor
 from kernelry.runtime import machine_code
 from kernelry.runtime.loading import load, load_prepared
 from kernelry.runtime.natives import natives
@@ -25,6 +25,7 @@ from kernelry.solvers import (
     shared,
     table,
 )
+from kernelry.solvers.buffers import Buffer, Kind
 from kernelry.tuning.choose import context_for
 from toy_steps import affine, operand, run
 
@@ -149,3 +150,10 @@ def test_a_refusal_is_falsy_and_names_the_first_unmet_need():
     assert require(problem, groups=1) is True
     verdict = require(problem, groups=1, stride=(1,)) and require(problem, dilation=(1,))
     assert verdict == Refusal("needs stride=(1,), got (2,)")
+
+
+def test_a_python_step_sees_any_view_of_a_strided_operand():
+    x, found = np.arange(12, dtype="f")[::-2], []
+    part = Buffer(Kind.OPERAND, "x", Tensor((2, 2), "float32", (0, -4)), offset=-2)
+    run([PythonStep(lambda part: found.append(part.tolist()), {"part": part})], x=x)
+    assert found == [[[9, 5], [9, 5]]]

@@ -1,5 +1,6 @@
 """Links steps into records that the native dispatcher runs in one call."""
 
+import ctypes
 import functools
 import operator
 import struct
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelry.problems import Tensor
 from kernelry.runtime import machine_code, records
 from kernelry.runtime.device import Program
 from kernelry.runtime.machine_code import Build
@@ -37,6 +39,16 @@ def _lay_out(sizes: dict[str, int], start: int) -> tuple[dict[str, int], int]:
     for name, size in sizes.items():
         offsets[name], start = start, start + round_up(size, ALIGNMENT)
     return offsets, start
+
+
+def _view_of(array: np.ndarray, offset: int, tensor: Tensor) -> np.ndarray:
+    """The tensor that starts `offset` bytes from the array's first element, with any strides."""
+    lowest = address_of(array) + offset + tensor.span.start * tensor.itemsize
+    memory: Any = (ctypes.c_byte * tensor.span_bytes).from_address(lowest)
+    memory.owner = array  # So a view that a step keeps stays valid.
+    view = tensor.within(memory)
+    view.flags.writeable = array.flags.writeable
+    return view
 
 
 class CpuProgram:
@@ -136,10 +148,7 @@ class CpuProgram:
             if base == Base.NOTHING:
                 memory, offset = self._table(buffer), buffer.offset * tensor.itemsize
             elif base >= Base.ARRAYS:
-                array = arrays[base - Base.ARRAYS]
-                if tensor.span != range(tensor.size):  # With gaps, it is an operand as a whole.
-                    return array
-                memory = array.ravel("K").view(np.uint8)
+                return _view_of(arrays[base - Base.ARRAYS], offset, tensor)
             else:
                 memory = workspace.memory[self._private_start if base == Base.PRIVATE else 0 :]
             return tensor.within(memory, offset)
