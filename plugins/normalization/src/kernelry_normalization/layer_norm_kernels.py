@@ -10,6 +10,7 @@ from kernelry.simd.normalizing import (
     narrow_moments,
     through_statistics,
 )
+from kernelry.simd.values import intrinsic
 
 Results = dict[str, Value]
 
@@ -35,6 +36,11 @@ def _recall(row: Scope) -> Results:
 
 def _normal(v: Scope) -> Value:
     return centred(v) * v.unit
+
+
+def _gradient(v: Scope) -> Value:
+    """Rounded in every pass: fused into a subtraction, it would not cancel its own mean."""
+    return intrinsic("arithmetic.fence", _scaled(v, v.dy))
 
 
 def _scaled(v: Scope, value: Value) -> Value:
@@ -65,7 +71,7 @@ def backward(measure: bool, columns: bool) -> Formulas:
     """dx. With `columns`, also the terms of dscale and dbias, which short rows can sum."""
 
     def terms(v: Scope) -> Results:
-        gradient = _scaled(v, v.dy)
+        gradient = _gradient(v)
         own = {"gradients": gradient, "products": gradient * _normal(v)}
         return own | _parameter_terms(v) if columns else own
 
@@ -74,7 +80,7 @@ def backward(measure: bool, columns: bool) -> Formulas:
         return {"drift": narrow(row.gradients * share), "correlation": narrow(row.products * share)}
 
     def dx(v: Scope) -> Results:
-        inner = through_statistics(_scaled(v, v.dy), _normal(v), v.drift, v.correlation)
+        inner = through_statistics(_gradient(v), _normal(v), v.drift, v.correlation)
         return {"dx": inner * v.unit}
 
     passes = Pass(terms, {"gradients": SUM, "products": SUM}, conclude), Pass(dx)
