@@ -14,7 +14,7 @@ from kernelry.problems.activations import ACTIVATIONS
 from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.members import MEMBERS, Members, with_batch
 from kernelry.problems.operation import Operation
-from kernelry.problems.tensor import Shape, Tensor
+from kernelry.problems.tensor import Shape, Tensor, broadcast
 
 BINARY_KINDS: dict[str, Any] = {
     "add": np.add,
@@ -27,14 +27,12 @@ BINARY_KINDS: dict[str, Any] = {
 
 
 def broadcast_shape(name: str, shapes: tuple[Shape, ...]) -> Shape:
-    rank = max(map(len, shapes))
-    axes = [set(sizes) - {1} for sizes in zip(*((1,) * (rank - len(s)) + s for s in shapes))]
-    if any(len(sizes) > 1 for sizes in axes):
+    if (shape := broadcast(*shapes)) is None:
         raise ArgumentError(
             f"{name} have the shapes {' and '.join(map(str, shapes))}, which do not broadcast; "
             "counted from the last axis, their sizes must be equal or 1"
         )
-    return tuple(max(sizes, default=1) for sizes in axes)
+    return shape
 
 
 @attrs.frozen(kw_only=True)

@@ -16,17 +16,9 @@ from kernelry.problems.base import Arrays, Problem
 from kernelry.problems.members import with_batch
 from kernelry.problems.operation import Operation
 from kernelry.problems.reduction import Reduce
-from kernelry.problems.tensor import Shape, Tensor
+from kernelry.problems.tensor import Shape, Tensor, broadcast
 
 _PARTIAL_BYTES = 8 << 20
-
-
-def _broadcast(first: Shape, second: Shape) -> Shape | None:
-    rank = max(len(first), len(second))
-    pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (first, second))))
-    if any(m != n and 1 not in (m, n) for m, n in pairs):
-        return None
-    return tuple(n if m == 1 else m for m, n in pairs)
 
 
 def _swapped(values: Shape, transpose: bool) -> Shape:
@@ -61,12 +53,12 @@ class Matmul(Operation):
                 f"a has shape {self.a} and b {self.b}, so rows of {self.left[-1]} values meet "
                 f"columns of {self.right[-2]}; make them equal, or transpose one"
             )
-        if _broadcast(self.a[:-2], self.b[:-2]) is None:
+        if broadcast(self.a[:-2], self.b[:-2]) is None:
             raise ArgumentError(
                 f"the batch axes of a, {self.a[:-2]}, and of b, {self.b[:-2]}, do not broadcast; "
                 "make each pair equal, or one of the two 1"
             )
-        if self.bias is not None and _broadcast(self.bias, self.y) != self.y:
+        if self.bias is not None and broadcast(self.bias, self.y) != self.y:
             raise ArgumentError(
                 f"bias has shape {self.bias}, which does not broadcast to the result's {self.y}; "
                 f"give one such as {self.y[-1:]}"
@@ -90,7 +82,7 @@ class Matmul(Operation):
 
     @functools.cached_property
     def batch(self) -> Shape:
-        return _broadcast(self.a[:-2], self.b[:-2]) or ()
+        return broadcast(self.a[:-2], self.b[:-2]) or ()
 
     @functools.cached_property
     def y(self) -> Shape:

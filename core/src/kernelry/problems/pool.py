@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 
 from kernelry.errors import ArgumentError
+from kernelry.problems import conv_rules, forms, pool_axes
 from kernelry.problems import fields as f
-from kernelry.problems import forms, pool_axes
 from kernelry.problems.base import Arrays, Problem, normal
 from kernelry.problems.operation import Operation
 from kernelry.problems.pool_axes import PoolAxis
@@ -60,7 +60,7 @@ class Pooling(Operation):
         window = f.per_axis("window", 1 if self.window is None else self.window, rank)
         stride = window if self.stride is None else f.per_axis("stride", self.stride, rank)
         dilation = f.per_axis("dilation", self.dilation, rank)
-        extents = tuple((taps - 1) * step + 1 for taps, step in zip(window, dilation))
+        extents = conv_rules.extents(window, dilation)
         f.per_axis("the dilated window", extents, rank)
         padding = f.padding_pairs(self.padding, sizes, extents, stride)
         common = {

@@ -26,6 +26,15 @@ def format_shape(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
 
+def broadcast(*shapes: Shape) -> Shape | None:
+    """By NumPy's rule; None if they do not fit."""
+    rank = max(map(len, shapes))
+    axes = [set(sizes) - {1} for sizes in zip(*((1,) * (rank - len(s)) + s for s in shapes))]
+    if any(len(sizes) > 1 for sizes in axes):
+        return None
+    return tuple(max(sizes, default=1) for sizes in axes)
+
+
 def channels_last_order(rank: int) -> Shape:
     return (0, *range(2, rank), 1)[:rank]
 
